@@ -1,0 +1,23 @@
+"""Hate speech classifiers that do not lean on spurious words."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use: `arlhad --help` and the analysis must not wait for torch.
+_HOMES = {
+    "load_corpus": "data.corpora",
+    "train": "experiment",
+    "Classifier": "predict",
+    "import_scores": "predict",
+    "Settings": "config",
+    "InputError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'arlhad' has no attribute {name!r}")
+    return getattr(import_module(f"arlhad.{_HOMES[name]}"), name)

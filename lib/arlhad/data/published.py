@@ -1,0 +1,154 @@
+"""The papers' corpora, as their files hold them. To add one, write its reader and give it a row in CORPORA.
+
+A reader returns `id`, `text` and `label`, with `split` if the corpus has one that should be kept.
+"""
+
+import csv
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from arlhad.config import Cleaning
+from arlhad.data.downloads import data_dir, fetch
+from arlhad.data.planted import planted
+from arlhad.errors import InputError
+
+GAB_ANNOTATIONS = "gab/GabHateCorpus_annotations.tsv"
+CAD_FULL = "reddit/cad_v1_1.tsv"
+HATEVAL_OFFICIAL = tuple(f"hateval/hateval2019_en_{part}.csv" for part in ("train", "dev", "test"))
+GAB_TARGETS = ["REL", "RAE", "SXO", "GEN", "IDL", "NAT", "POL", "MPH"]
+
+
+def stormfront() -> pd.DataFrame:
+    with zipfile.ZipFile(fetch("stormfront/hate-speech-dataset.zip")) as archive:
+        root = archive.namelist()[0].partition("/")[0]
+        rows = _table(archive.open(f"{root}/annotations_metadata.csv"), sep=",")
+        texts = [archive.read(f"{root}/all_files/{name}.txt").decode() for name in rows["file_id"]]
+    return pd.DataFrame(
+        {"id": rows["file_id"], "text": texts, "label": rows["label"].map({"noHate": 0, "hate": 1})}
+    )
+
+
+def gab() -> pd.DataFrame:
+    parts = {part: _table(fetch(f"gab/ghc_{part}.tsv")) for part in ("train", "test")}
+    rows = pd.concat(
+        [t.assign(id=f"{part}-" + t.index.astype(str)) for part, t in parts.items()], ignore_index=True
+    )
+    hateful = (rows["hd"] == "1") | (rows["cv"] == "1")
+    if (full := data_dir() / GAB_ANNOTATIONS).exists():
+        # Hate whose most-marked target is political or ideological, or that has none, does not count.
+        votes = _table(full, "Text", *GAB_TARGETS)
+        marks = votes[GAB_TARGETS].isin(["1.0", "1"]).groupby(votes["Text"].str.strip()).sum()
+        on_identity = (marks.max(axis=1) > 0) & ~marks.idxmax(axis=1).isin(["POL", "IDL"])
+        texts = rows["text"].str.strip()
+        if absent := int((hateful & ~texts.isin(marks.index)).sum()):
+            raise InputError(f"{full} is not whole: it lacks {absent} of the corpus's hateful posts.")
+        hateful &= texts.isin(marks.index[on_identity])
+    return _frame(rows["id"], rows["text"], hateful)
+
+
+def reddit() -> pd.DataFrame:
+    hateful = "IdentityDirectedAbuse"
+    if (full := data_dir() / CAD_FULL).exists():
+        columns = "info_id", "meta_text", "split", "annotation_Context", "annotation_Primary"
+        rows = _table(full, *columns, quoting=csv.QUOTE_NONE)
+        own = rows["annotation_Context"].isin(["CurrentContent", '"NA"'])
+        rows = rows[own & rows["split"].isin(["train", "dev", "test"])]
+        labels = (rows["annotation_Primary"] == hateful).groupby(rows["info_id"], sort=False).any()
+        posts = rows.drop_duplicates("info_id")
+        texts = posts["meta_text"].replace('"NA"', "").str.replace(r"\\(.)", r"\1", regex=True)  # unescapes
+        return _frame(posts["info_id"], texts, labels.to_numpy())
+    parts = (fetch(f"reddit/cad_v1_1_{part}.tsv") for part in ("train", "dev", "test"))
+    rows = pd.concat([_table(part, quoting=csv.QUOTE_NONE) for part in parts], ignore_index=True)
+    return _frame(rows["id"], rows["text"], rows["labels"].str.contains(hateful))
+
+
+def offenseval() -> pd.DataFrame:
+    train, test = _table(fetch("olid/olid-training-v1.0.tsv")), _table(fetch("olid/testset-levela.tsv"))
+    labels = _table(fetch("olid/labels-levela.csv"), sep=",", names=["id", "label"]).set_index("id")["label"]
+    return pd.concat(
+        [
+            _frame(train["id"], train["tweet"], train["subtask_a"] == "OFF").assign(split="train"),
+            _frame(test["id"], test["tweet"], test["id"].map(labels) == "OFF").assign(split="test"),
+        ],
+        ignore_index=True,
+    )
+
+
+def abuseval() -> pd.DataFrame:
+    """OffensEval's tweets under other labels. `stratum` makes the two hold out the same tenth."""
+    parts = (
+        _table(fetch(f"abuseval/abuseval_offenseval_{s}.tsv")).assign(split=s) for s in ("train", "test")
+    )
+    rows = offenseval().merge(pd.concat(parts), on=["id", "split"], validate="one_to_one")
+    return rows.assign(stratum=rows["label"], label=rows.pop("abuse").isin(["EXP", "IMP"]).astype(int))
+
+
+def hateval() -> pd.DataFrame:
+    official = any((data_dir() / name).exists() for name in HATEVAL_OFFICIAL)
+    parts = []
+    for split, short, name in zip(
+        ("train", "validation", "test"), ("train", "val", "test"), HATEVAL_OFFICIAL, strict=True
+    ):
+        if official:
+            rows = _table(data_dir() / name, "id", "text", "HS", sep=",")
+            part = _frame(rows["id"], rows["text"], rows["HS"] == "1")
+        else:
+            # Tweets hold other line breaks than \n, at which splitlines() would cut.
+            texts, labels = (
+                pd.Series(fetch(f"hateval/{short}_{x}.txt").read_bytes().decode().split("\n")[:-1])
+                for x in ("text", "labels")
+            )
+            part = _frame(f"{short}-" + texts.index.astype(str), texts, labels == "1")
+        parts.append(part.assign(split=split))
+    return pd.concat(parts)
+
+
+def hatecheck() -> pd.DataFrame:
+    rows = _table(fetch("hatecheck/test_suite_cases.csv"), sep=",")
+    cases = _frame(rows["case_id"], rows["test_case"], rows["label_gold"] == "hateful")
+    return cases.assign(split="test", group=rows["target_ident"], functionality=rows["functionality"])
+
+
+def banned_reddit() -> pd.DataFrame:
+    """Unlabelled comments from banned communities, a small stand-in for RAL-E: `text` and `community`."""
+    rows = pd.concat(_table(fetch(f"banned-reddit/{n}_batch_train_18000.csv")) for n in (252550, 333333))
+    rows = rows[rows["labels"] != "NOT"].drop_duplicates("text")
+    return rows.rename(columns={"subreddit": "community"})[["text", "community"]].reset_index(drop=True)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    read: Callable[[], pd.DataFrame]
+    cleaning: Cleaning
+    words: str = "paper"
+    optional: tuple[str, ...] = ()  # files that are read in place of the download when a user has them
+
+
+CORPORA = {
+    "planted": Corpus(planted, "none", words="planted"),
+    "stormfront": Corpus(stormfront, "stormfront"),
+    "gab": Corpus(gab, "ramponi", optional=(GAB_ANNOTATIONS,)),
+    "reddit": Corpus(reddit, "reddit", optional=(CAD_FULL,)),
+    "offenseval": Corpus(offenseval, "hatebert"),
+    "abuseval": Corpus(abuseval, "hatebert"),
+    "hateval": Corpus(hateval, "hatebert", optional=HATEVAL_OFFICIAL),
+    "hatecheck": Corpus(hatecheck, "none"),
+}
+
+
+def _table(file: Any, *columns: str, sep: str = "\t", **options: Any) -> pd.DataFrame:
+    if isinstance(file, Path) and not file.exists():
+        raise InputError(f"{file} is missing, though the other files of its corpus are there.")
+    rows = pd.read_csv(file, sep=sep, dtype=str, na_filter=False, index_col=False, **options)
+    if missing := [column for column in columns if column not in rows]:
+        raise InputError(f"{file} is not the file that its name promises: it has no column {missing[0]!r}.")
+    return rows
+
+
+def _frame(ids: Any, texts: pd.Series, positive: Any) -> pd.DataFrame:
+    return pd.DataFrame({"id": ids, "text": texts, "label": positive.astype(int)})

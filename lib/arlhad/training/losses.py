@@ -1,0 +1,29 @@
+"""The papers' losses. `logits` is [n, 2], `labels` [n], `counts` [2] the training texts of each class."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """L_i = -log softmax(f_i)[y_i], for each example."""
+    return F.cross_entropy(logits, labels, reduction="none")
+
+
+def balanced_weights(counts: Tensor) -> Tensor:
+    """w_y = n / (2 n_y), for each class. Over the training set they average 1."""
+    return counts.sum() / (2 * counts)
+
+
+def margins(counts: Tensor, margin: float = 0.5) -> Tensor:
+    """Δ_y = C / n_y^¼, for each class, with C such that the rarer class has `margin`."""
+    return margin * (counts.min() / counts) ** 0.25
+
+
+def ldam(logits: Tensor, labels: Tensor, deltas: Tensor, scale: float = 1.0) -> Tensor:
+    """L_i = -log(e^(f_y - Δ_y) / (e^(f_y - Δ_y) + e^(f_(1-y)))), with each exponent times `scale`."""
+    return cross_entropy(scale * (logits - F.one_hot(labels, 2) * deltas), labels)
+
+
+def adversary_weights(g: Tensor, floor: float = 1e-4) -> Tensor:
+    """λ_i = 1 + n · g_i / Σ g, for `g` [n] in [0, 1]. They average 2 while the mean of g is above `floor`."""
+    return 1 + g / g.mean().clamp(min=floor)
