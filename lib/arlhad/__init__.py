@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "load_corpus": "data.corpora",
     "train": "experiment",
+    "retrain": "retraining",
     "Classifier": "predict",
     "import_scores": "predict",
     "Settings": "config",

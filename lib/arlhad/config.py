@@ -13,8 +13,8 @@ Cleaning = Literal["none", "ramponi", "stormfront", "reddit", "hatebert"]
 
 def _listed(value: Any) -> Any:
     """`-p` passes no lists, so "a,b" stands for one."""
-    values = value.split(",") if isinstance(value, str) else value
-    return [str(v).strip() for v in (values if isinstance(values, list | tuple) else [values])]
+    values = [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+    return [str(v).strip() for v in (values if isinstance(values, list | tuple | set) else [values])]
 
 
 Names = Annotated[list[str], BeforeValidator(_listed)]
@@ -34,6 +34,7 @@ class Parameters(BaseModel):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     text_column: str | None = None
     encoding: str = "utf-8"
+    quoted: bool = True
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     output_dir: str = "outputs/runs"
 
@@ -67,6 +68,7 @@ class Settings(Parameters):
     label_column: str | None = None
     positive: Names | None = None
     negative: Names | None = None
+    ignore: Names | None = None
     id_column: str | None = None
     split_column: str | None = None
     split_by: str | None = None
@@ -103,6 +105,10 @@ class RetrainSettings(Parameters):
     dumps: str | None = None
     communities: str | None = None
     until: date = date(2017, 3, 31)
+
+    def model_post_init(self, _: Any) -> None:
+        if self.dumps and self.texts == "banned-reddit":
+            raise ValueError("with dumps, set texts to the folder that RAL-E is to be built in")
 
 
 def describe(error: ValidationError) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from arlhad import __version__, fingerprint, hub, runs, scoring
 from arlhad.config import Settings
-from arlhad.data.corpora import checksum, load_corpus, require_both_classes
+from arlhad.data.corpora import load_corpus, require_both_classes
 from arlhad.data.splits import text_keys
 from arlhad.data.words import WordList, load_words
 from arlhad.errors import InputError
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 # (the data, the model), or say where and on what a run is made.
 SHAPING = {"seed", "epochs", "max_length", "precision", "learning_rate", "batch_size", "schedule", "select",
            "patience", "frozen_layers", "train_on_validation", "threshold", "cleaning", "folds", "fold"}  # fmt: skip
-SEEN = "seen.npy"
 
 
 def train(
@@ -79,11 +78,7 @@ class Plan:
         if method.edit not in (None, "mask", "remove"):
             raise InputError(f"A method's edit is None, 'mask' or 'remove', not {method.edit!r}.")
         model = hub.model_folder(settings.model)
-        config = hub.read_config(model)
-        width, depth = (
-            config.get("hidden_size", config.get("dim", 768)),
-            config.get("num_hidden_layers", config.get("n_layers", 0)),
-        )
+        width, depth, _ = hub.shape(model)
         frozen = (
             int(method.frozen_share * depth) if settings.frozen_layers is None else settings.frozen_layers
         )
@@ -129,9 +124,8 @@ class Plan:
 
     def evaluation(self) -> dict[str, Any]:
         """Everything else that `scores.parquet` depends on."""
-        column = "" if self.reference is None else checksum(self.corpus, "group")
         others = {name: scoring.rows_checksum(other) for name, other in self.others.items()}
-        return {"groups": self.words.checksum + column, "others": others}
+        return {"groups": scoring.groups_checksum(self.corpus, self.words, self.reference), "others": others}
 
     def parameters(self) -> dict[str, Any]:
         return self.settings.model_dump()
@@ -216,9 +210,7 @@ class Plan:
     def _score_others(self, score: scoring.Scorer, stored: pd.DataFrame | None = None) -> list[pd.DataFrame]:
         tables = []
         for name, other in self.others.items():
-            rows, leaked = scoring.unseen_test_rows(other, self._seen())
-            if leaked:
-                print(f"{leaked} test texts of {name} are left out: the model has seen them.")
+            rows = scoring.unseen_test_rows(other, self._seen())
             scores = (
                 score(rows["text"].tolist()) if stored is None else stored["score"][stored["corpus"] == name]
             )
@@ -231,21 +223,18 @@ class Plan:
         held_out = pd.concat([self.corpus[self.corpus["split"] == split] for split in ("validation", "test")])
         table = scoring.score_rows(self.settings.dataset, held_out, own, self.words, self.reference)
         scores = pd.concat([table, *others], ignore_index=True)
-        sizes = self.corpus.groupby("split")["label"].agg(texts="size", positive="sum").to_dict("index")
-        data = {"checksum": checksum(self.corpus, "id", "text", "label"), "splits": sizes}
         ours = {
             "parameters": self.parameters(),
             "identity": self.identity(),
             "evaluation": self.evaluation(),
-            "data": data
-            | {"dropped": self.corpus.attrs.get("dropped", {}), "reference_group": self.reference},
+            "data": scoring.data_record(self.corpus, self.reference),
             "word_list": asdict(self.words),
         }
         record = ours | {key: value for key, value in record.items() if key not in ours}
 
         def save_model(folder: Path) -> None:
             save(folder, record, scores)
-            np.save(folder / SEEN, self._seen())
+            np.save(folder / runs.SEEN, self._seen())
 
         return runs.write_run(
             Path(self.settings.output_dir), record, scores, save_model if self.settings.save_model else None

@@ -1,12 +1,14 @@
 """From a model's name to its files on disk, with no torch."""
 
+import contextlib
 import json
 import re
 from pathlib import Path
 
 from arlhad.errors import InputError
-from arlhad.storage import cache_dir, digest, file_digest, lock
+from arlhad.storage import cache_dir, digest, file_digest, lock, write_json
 
+RETRAINING = "retraining.json"  # marks a model folder that we retrained
 WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")
 VOCABULARY = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 SMALL_FILES = ["config.json", "tokenizer_config.json", "special_tokens_map.json", "merges.txt", *VOCABULARY]
@@ -42,11 +44,32 @@ def weight_bytes(folder: Path) -> int:
     return sum(file.stat().st_size for file in _first(folder, WEIGHTS))
 
 
-def read_config(folder: Path) -> dict:
+def shape(folder: Path) -> tuple[int, int, int]:
+    """A model's width, its layers and its longest input, under the names that configurations give them."""
     try:
-        return json.loads((folder / "config.json").read_text(encoding="utf-8"))
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     except ValueError as error:
         raise InputError(f"{folder / 'config.json'} is not valid JSON: {error}.") from None
+    width = config.get("hidden_size", config.get("dim", 768))
+    depth = config.get("num_hidden_layers", config.get("n_layers", 0))
+    return width, depth, config.get("max_position_embeddings", 2**20)
+
+
+def check_fits(folder: Path, max_length: int, frozen_layers: int) -> None:
+    """What can be checked of a model without torch. Loading it checks the rest."""
+    from safetensors import SafetensorError, safe_open
+
+    _, depth, longest = shape(folder)
+    if max_length > longest or frozen_layers >= depth > 0:
+        raise InputError(
+            f"The model in {folder} takes {longest} tokens and has {depth} layers, of which one must train. "
+            f"That does not fit max_length {max_length} with frozen_layers {frozen_layers}."
+        )
+    for file in folder.glob("model*.safetensors"):
+        try:
+            safe_open(file, "numpy")
+        except SafetensorError as error:
+            raise InputError(f"{file} is cut off or damaged: {error}.") from None
 
 
 def bert_vocabulary() -> Path:
@@ -63,6 +86,17 @@ def bert_vocabulary() -> Path:
             f"The word lists need {file} of {repo}, which could not be downloaded ({_cause(error)}). "
             "Run `arlhad fetch PARAMS` on a machine with a network, and share its HF_HOME."
         ) from None
+
+
+def dataset_revision(name: str) -> str:
+    """The Hub's current commit of a dataset. Offline, the last one seen, whose files are the cached ones."""
+    from huggingface_hub import HfApi
+
+    memo = cache_dir("revisions") / digest(name)
+    if "/" in name:
+        with contextlib.suppress(Exception):  # loading the dataset says what is wrong with its name
+            write_json(memo, HfApi().dataset_info(name.partition(":")[0], timeout=10).sha)
+    return name + (memo.read_text() if memo.exists() else "")
 
 
 def _first(folder: Path, patterns: tuple[str, ...]) -> list[Path]:

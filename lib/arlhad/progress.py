@@ -3,11 +3,15 @@
 import os
 import sys
 import time
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from tqdm import tqdm
+
+# transformers imports tqdm's notebook widget, which we never show.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 # Set by `arlhad run`: the folder through which a kernel reports to the batch.
 MAILBOX = "ARLHAD_MAILBOX"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-RECORD, SCORES, MODEL = "run.json", "scores.parquet", "model"
+RECORD, SCORES, MODEL, SEEN = "run.json", "scores.parquet", "model", "seen.npy"
 
 
 class NewerFormat(InputError):

@@ -8,6 +8,7 @@ import pandas as pd
 from arlhad.data.corpora import checksum
 from arlhad.data.splits import text_keys
 from arlhad.data.words import WordList
+from arlhad.errors import InputError
 
 Scorer = Callable[[list[str]], np.ndarray]
 
@@ -52,11 +53,29 @@ def score_rows(
     return table
 
 
-def unseen_test_rows(corpus: pd.DataFrame, seen: np.ndarray) -> tuple[pd.DataFrame, int]:
-    """Another corpus's test rows, less those whose text the model was trained or chosen on, and their count."""
-    test = corpus[corpus["split"] == "test"]
+def unseen_test_rows(corpus: pd.DataFrame, seen: np.ndarray) -> pd.DataFrame:
+    """Another corpus's test rows, less those whose text the model was trained or chosen on."""
+    test, name = corpus[corpus["split"] == "test"], corpus.attrs["source"]
     leaked = text_keys(test["text"]).isin(seen)
-    return test[~leaked], int(leaked.sum())
+    if leaked.all():
+        raise InputError(f"{name} has no test text that the model has not seen.")
+    if leaked.any():
+        print(f"{leaked.sum()} test texts of {name} are left out: the model has seen them.")
+    return test[~leaked]
+
+
+def groups_checksum(corpus: pd.DataFrame, words: WordList, reference: str | None) -> str:
+    return words.checksum + ("" if reference is None else checksum(corpus, "group"))
+
+
+def data_record(corpus: pd.DataFrame, reference: str | None) -> dict:
+    """What `run.json` says of the corpus. The checksum leaves the split out, so that k folds share it."""
+    return {
+        "checksum": checksum(corpus, "id", "text", "label"),
+        "splits": corpus.groupby("split")["label"].agg(texts="size", positive="sum").to_dict("index"),
+        "dropped": corpus.attrs.get("dropped", {}),
+        "reference_group": reference,
+    }
 
 
 def rows_checksum(corpus: pd.DataFrame) -> str:

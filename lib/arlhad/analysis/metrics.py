@@ -53,3 +53,9 @@ def evaluate(labels: ArrayLike, scores: ArrayLike, has_spurious: ArrayLike, thre
     ]:
         result |= {name: rate(wrong, wrong + right), f"{name}_count": wrong, f"{name}_of": wrong + right}
     return result | {"fpeg": abs(result["fpr_with"] - result["fpr_without"]), "texts": len(labels)}
+
+
+def threshold_at_recall(labels: ArrayLike, scores: ArrayLike, recall: float) -> float:
+    """The highest threshold that flags at least `recall` of the positive texts. NaN if there are none."""
+    positive = np.sort(np.asarray(scores)[np.asarray(labels) == 1])[::-1]
+    return float(positive[math.ceil(round(recall * len(positive), 9)) - 1]) if len(positive) else math.nan

@@ -15,9 +15,8 @@ from arlhad.data.published import CORPORA
 from arlhad.errors import InputError
 from arlhad.storage import atomic, cache_dir, digest, file_digest
 
-READING = ("text_column", "label_column", "positive", "negative", "id_column", "split_column", "split_by",
-           "group_column", "encoding")  # fmt: skip
-SHAPING = ("cleaning", "folds", "fold")
+OWN_DATA = ("text_column", "label_column", "positive", "negative", "ignore", "id_column", "split_column")
+READING = (*OWN_DATA, "split_by", "group_column", "encoding", "quoted", "cleaning", "folds", "fold")
 
 
 def load_corpus(source: Any, *, for_training: bool = True, **options: Any) -> pd.DataFrame:
@@ -27,22 +26,20 @@ def load_corpus(source: Any, *, for_training: bool = True, **options: Any) -> pd
     name. `options` are the data parameters of `docs/parameters.md`, such as `text_column`, `label_column`
     and `positive`. `attrs` holds the name, the cleaning, the dropped rows by reason, and notes.
 
-    Without `for_training`, a source with no split of its own is all test, and needs no second class.
+    Without `for_training`, a source with no split of its own is all test.
     """
     settings = Settings.check(options)
     if isinstance(source, str) and source.lower() in CORPORA:
-        if given := [name for name in READING[:-3] if getattr(settings, name)]:
+        if given := [name for name in (*OWN_DATA, "split_by", "group_column") if getattr(settings, name)]:
             raise InputError(f"{given[0]} is for your own data: the corpus {source!r} has its own.")
         corpus = _published(source.lower(), settings.cleaning)
-        for name in filter(None, (settings.split_by, settings.group_column)):
-            if name not in corpus:
-                raise InputError(f"The corpus {source!r} has no column {name!r}.")
         if settings.folds:
             corpus = _split(corpus.drop(columns="split"), settings)
     else:
         from arlhad.data.own import read_own
 
         corpus = _cleaned(read_own(source, settings), settings.cleaning or "none")
+        print(corpus.attrs["notes"].pop(0))  # the columns and labels that were taken
         if for_training:
             corpus = _split(corpus, settings)
             require_both_classes(corpus)
@@ -54,7 +51,7 @@ def load_corpus(source: Any, *, for_training: bool = True, **options: Any) -> pd
 
 def corpus_of(settings: Settings, source: Any = None) -> pd.DataFrame:
     """The corpus that a run's parameters name, or `source` read with those parameters."""
-    options = {name: getattr(settings, name) for name in READING + SHAPING}
+    options = {name: getattr(settings, name) for name in READING}
     return load_corpus(settings.dataset if source is None else source, **options)
 
 

@@ -139,6 +139,7 @@ CORPORA = {
     "hateval": Corpus(hateval, "hatebert", optional=HATEVAL_OFFICIAL),
     "hatecheck": Corpus(hatecheck, "none"),
 }
+UNLABELLED = {"banned-reddit": banned_reddit, "planted": planted}
 
 
 def _table(file: Any, *columns: str, sep: str = "\t", **options: Any) -> pd.DataFrame:

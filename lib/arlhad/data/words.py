@@ -34,8 +34,8 @@ class WordList:
     """`entries` match whole words and phrases in any letter case, or with `pieces`, BERT's WordPieces."""
 
     name: str
-    entries: tuple[str, ...]
-    identity: tuple[str, ...] = ()  # the entries that name a group of people, where that is known
+    entries: Sequence[str]
+    identity: Sequence[str] = ()  # the entries that name a group of people, where that is known
     pieces: bool = False
 
     @property

@@ -26,7 +26,7 @@ class Hardware:
         if chosen.type == "cpu" and precision == "fp16":
             raise InputError("precision 'fp16' needs a GPU. On a CPU, use 'auto'.")
         _keep_freed_memory()
-        return cls(chosen, _fastest(chosen) if precision == "auto" else precision)
+        return cls(chosen, fastest_precision(chosen) if precision == "auto" else precision)
 
     def autocast(self) -> torch.autocast:
         dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
@@ -40,7 +40,7 @@ class Hardware:
         return {"device": name, "precision": self.precision, "threads": torch.get_num_threads()}
 
 
-def _fastest(device: torch.device) -> str:
+def fastest_precision(device: torch.device) -> str:
     """Half precision only where the chip has it: emulated bf16 is several times slower than fp32."""
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)

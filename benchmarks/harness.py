@@ -1,0 +1,116 @@
+"""Contenders in processes of their own, taking turns, so that each meets the same machine and none another's memory."""
+
+import multiprocessing
+import os
+import platform
+import re
+import resource
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+BERT, MINILM = "google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"
+CORPORA = {"stormfront": "short texts", "reddit": "long texts", "hateval": "not tuned on"}
+
+
+class Turns:
+    """A contender's clock. It calls `start` once it is warm, and `lap` after each round."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self.pipe = pipe
+
+    def start(self, seconds: float = 0.0) -> None:
+        torch = sys.modules.get("torch")
+        on_gpu = torch is not None and torch.cuda.is_initialized()
+        peak = torch.cuda.max_memory_allocated() if torch and on_gpu else peak_memory()
+        self.pipe.send((seconds, peak))
+        if not self.pipe.recv():
+            os._exit(0)
+        self.began = time.perf_counter()
+
+    def lap(self, scale: float = 1.0) -> None:
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        self.start((time.perf_counter() - self.began) * scale)
+
+
+@dataclass
+class Timing:
+    seconds: np.ndarray  # of each round
+    peak_bytes: int
+
+
+def race(contenders: dict[str, Callable[[Turns], None]], rounds: int) -> dict[str, Timing]:
+    context, pipes = multiprocessing.get_context("spawn"), {}
+    for name, contender in contenders.items():
+        pipes[name], theirs = context.Pipe()
+        context.Process(target=contender, args=(Turns(theirs),), daemon=True).start()
+        theirs.close()
+    for pipe in pipes.values():
+        pipe.recv()
+    laps: dict[str, list] = {name: [] for name in pipes}
+    for _ in range(rounds):
+        for name, pipe in pipes.items():
+            pipe.send(True)
+            laps[name].append(pipe.recv())
+    for pipe in pipes.values():
+        pipe.send(False)
+    return {name: Timing(np.array([s for s, _ in own]), own[-1][1]) for name, own in laps.items()}
+
+
+def show(title: str, timings: dict[str, Timing], total: bool = False) -> None:
+    """Each contender's time, and its ratio to ours with the range over the rounds."""
+    ours = timings["ours"].seconds
+    print(f"\n{title}\n\n| | Seconds | Over ours (range) | Peak GB |\n|---|---|---|---|")
+    for name, timing in timings.items():
+        ratios, seconds = timing.seconds / ours, timing.seconds.sum() if total else timing.seconds.mean()
+        ratio = f"{timing.seconds.sum() / ours.sum():.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
+        print(
+            f"| {name} | {seconds:.2f} | {'' if name == 'ours' else ratio} | {timing.peak_bytes / 1e9:.1f} |",
+            flush=True,
+        )
+
+
+def typical(batches: list[Any], size: Callable[[Any], int], rounds: int) -> list[tuple[Any, float]]:
+    """The batches nearest to the epoch's mean size, each with the factor that scales its time to that mean."""
+    sizes = np.array([size(batch) for batch in batches])
+    return [(batches[i], sizes.mean() / sizes[i]) for i in np.argsort(abs(sizes - sizes.mean()))[:rounds]]
+
+
+def peak_memory() -> int:
+    """This process's own peak. After a fork, getrusage would start from the parent's."""
+    if (status := Path("/proc/self/status")).exists():
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+@cache
+def precision() -> str:
+    """Ours, which the stock contenders are given too."""
+    import torch
+
+    from arlhad.training.hardware import fastest_precision
+
+    return fastest_precision(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def machine() -> str:
+    import torch
+    import transformers
+
+    chip = (
+        torch.cuda.get_device_name()
+        if torch.cuda.is_available()
+        else torch.cpu.get_capabilities().get("cpu_name")
+    )
+    return (
+        f"{chip} ({platform.machine()}), {torch.get_num_threads()} threads, {precision()}, "
+        f"torch {torch.__version__}, transformers {transformers.__version__}"
+    )

@@ -1,0 +1,12 @@
+# From the repository's root: conda env create -f environment.yml
+# The dependencies are listed once, in pyproject.toml.
+name: arlhad
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - --constraint constraints.txt
+      - --editable .

@@ -1,0 +1,197 @@
+"""Stored runs as rows of metrics, sorted into what may be averaged and what may be compared.
+
+A *study* is one corpus, split, model and word list: the methods in it can stand in one table. A *variant* is
+one method with one set of settings and one version of the code: only its seeds and folds are averaged.
+"""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from arlhad.analysis.metrics import evaluate, threshold_at_recall
+from arlhad.errors import InputError
+from arlhad.runs import Run, find_runs
+from arlhad.storage import digest
+
+ORDER = ["ce", "rw", "rw-mask", "rw-remove", "ldam", "ldam-mask", "ldam-remove", "arlhad", "arlhad-fast"]
+RECALL = 0.7
+
+
+@dataclass
+class Results:
+    """`rows` has one row for each run and each corpus that it was scored on."""
+
+    rows: pd.DataFrame
+    warnings: list[str]
+
+    @classmethod
+    def read(cls, folder: str | Path) -> "Results":
+        found, problems = find_runs(folder)
+        if not found:
+            raise InputError(" ".join([f"There is no finished run under {folder}.", *problems]))
+        results = cls.of(found)
+        results.warnings = [f"Left out: {problem}" for problem in problems] + results._missing(Path(folder))
+        return results
+
+    @classmethod
+    def of(cls, runs: Iterable[Run]) -> "Results":
+        rows = pd.DataFrame([row for run in runs for row in _rows(run)])
+        rank = rows["method"].map(lambda name: ORDER.index(name) if name in ORDER else len(ORDER))
+        rows = rows.assign(rank=rank).sort_values(
+            ["dataset", "rank", "method", "seed", "fold"], kind="stable"
+        )
+        # A copy of a run, or the same training scored once more, is not another seed.
+        rows = rows.drop_duplicates(["study", "variant", "seed", "fold", "corpus", "corpus_checksum"])
+        return cls(rows.drop(columns="rank").reset_index(drop=True), [])
+
+    def studies(self) -> list["Study"]:
+        own = self.rows[self.rows["corpus"] == self.rows["dataset"]]
+        studies: list[Study] = []
+        for _, alike in own.groupby("ground", sort=False):
+            # Another system's scores stand beside those of each model of ours.
+            imported, ours = alike[alike["code"] == ""], alike[alike["code"] != ""]
+            parts = [pd.concat([rows, imported]) for _, rows in ours.groupby("study", sort=False)]
+            studies += map(Study.of, parts or [imported])
+        titles = [study.title for study in studies]
+        for study in studies:
+            if titles.count(study.title) > 1:
+                study.title += f" (data, list or weights {study.rows['study'].iloc[0][:6]})"
+        return studies
+
+    def _missing(self, folder: Path) -> list[str]:
+        """Seeds that a batch planned, or that another method of the same study has."""
+        own, wanted = self.rows[self.rows["corpus"] == self.rows["dataset"]], set()
+        have = set(zip(own["dataset"], own["method"], own["seed"], own["fold"], strict=True))
+        for plan in folder.rglob("*.plan.json"):
+            wanted |= {
+                tuple(run[k] for k in ("dataset", "method", "seed", "fold"))
+                for run in json.loads(plan.read_bytes())
+            }
+        gaps: dict[tuple[str, str], set[tuple[int, int]]] = {}
+        for dataset, method, *repeat in wanted - have:
+            gaps.setdefault((dataset, method), set()).add(tuple(repeat))
+        for study in self.studies():
+            repeats = set(zip(study.rows["seed"], study.rows["fold"], strict=True))
+            for label, rows in study.rows[study.rows["code"] != ""].groupby("label", sort=False):
+                if lacking := repeats - set(zip(rows["seed"], rows["fold"], strict=True)):
+                    gaps.setdefault((study.dataset, str(label)), set()).update(lacking)
+        return [
+            f"Missing: {method} on {dataset}, seed "
+            + ", ".join(f"{s} (fold {f})" if f else str(s) for s, f in sorted(lacking))
+            + "."
+            for (dataset, method), lacking in sorted(gaps.items())
+        ]
+
+
+@dataclass
+class Study:
+    """`rows` gains `label`, which names a variant by what sets it apart, and `chosen`."""
+
+    dataset: str
+    title: str
+    rows: pd.DataFrame
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "Study":
+        """Among settings of one method and code, the one with the best mean validation macro-F1 is chosen."""
+        chosen = set()
+        for _, rivals in rows.groupby(["method", "code"], sort=False):
+            scores = rivals.pivot(index=["seed", "fold"], columns="variant", values="validation_f1")
+            chosen |= set(scores.columns[scores.isna().all()])  # with no validation there is no choosing
+            scores = scores.dropna(axis=1, how="all")
+            if not scores.empty:
+                shared = scores.dropna()  # the seeds that all of them have
+                chosen.add((scores if shared.empty else shared).mean().idxmax())
+        first = rows.iloc[0]
+        rows = rows.assign(
+            label=rows["variant"].map(variant_labels(rows)), chosen=rows["variant"].isin(chosen)
+        )
+        return cls(first["dataset"], f"{first['dataset']}, {first['model']}, {first['sides']}", rows)
+
+    @property
+    def chosen(self) -> pd.DataFrame:
+        return self.rows[self.rows["chosen"]]
+
+    def shared_settings(self) -> dict[str, Any]:
+        settings = list(self.chosen["settings"])
+        return {k: v for k, v in settings[0].items() if all(other.get(k, v) == v for other in settings)}
+
+
+def variant_labels(rows: pd.DataFrame) -> dict[str, str]:
+    """Each variant's method, with whatever differs from the method's other variants or from the usual."""
+    variants = rows.drop_duplicates("variant")
+    everyone: list[dict] = [
+        row.settings | {"trainer": row.code[:4]} if row.code else {} for row in variants.itertuples()
+    ]
+    labels = {}
+    for row, own in zip(variants.itertuples(), everyone, strict=True):
+        siblings = variants[variants["method"] == row.method]
+        usual = {name: _commonest(other[name] for other in everyone if name in other) for name in own}
+        shown = {name: value for name, value in own.items() if value != usual[name]}
+        for values, others in ((row.settings, siblings["settings"]), (row.options, siblings["options"])):
+            shown |= {
+                name: value for name, value in values.items() if any(o.get(name) != value for o in others)
+            }
+        if siblings["code"].nunique() > 1:
+            shown["code"] = digest(row.code)[:4]
+        details = ", ".join(f"{name}={value}" for name, value in shown.items())
+        labels[row.variant] = f"{row.method} ({details})" if details else row.method
+    return labels
+
+
+def _commonest(values: Iterable[Any]) -> Any:
+    values = list(values)
+    return max(values, key=values.count)
+
+
+def _rows(run: Run) -> Iterable[dict[str, Any]]:
+    given, identity, record, scores = run.parameters, run.record["identity"], run.record, run.scores
+    settings = {k: v for k, v in identity["settings"].items() if k not in ("seed", "fold")}
+    options, code = identity["options"], identity.get("training_code", "") + identity.get("method_code", "")
+    reference, folds = record["data"]["reference_group"], given.get("folds")
+    # Each fold has its own split, and finds its own words.
+    groups = (
+        record["word_list"]["name"]
+        if folds and record["word_list"]["name"].startswith("found")
+        else record["evaluation"]["groups"]
+    )
+    data = [record["data"]["checksum"], folds] if folds else identity["data"]
+    base = {
+        "folder": run.folder,
+        "ground": digest([given["dataset"], data, groups]),
+        "study": digest([given["dataset"], data, identity.get("model"), groups]),
+        "variant": digest([given["method"], settings, options, code]),
+        "code": code,
+        "settings": settings,
+        "options": options,
+        "model": Path(given["model"]).name,
+        "sides": f"words: {record['word_list']['name']}"
+        if reference is None
+        else f"groups against {reference or 'none'}",
+        "fold": given.get("fold", 0),
+        **{name: given[name] for name in ("dataset", "method", "seed")},
+    }
+    corpus, split = scores["corpus"].to_numpy(), scores["split"].to_numpy()
+    label, score, listed = (scores[name].to_numpy() for name in ("label", "score", "has_spurious"))
+
+    def metrics(rows: np.ndarray, threshold: float) -> dict[str, float]:
+        return evaluate(label[rows], score[rows], listed[rows], threshold)
+
+    validation = (corpus == given["dataset"]) & (split == "validation")
+    equal_recall = threshold_at_recall(label[validation], score[validation], RECALL)
+    base["validation_f1"] = metrics(validation, given["threshold"])["macro_f1"]
+    base["validation_fpeg_at_recall"] = metrics(validation, equal_recall)["fpeg"]
+    for name in dict.fromkeys(corpus):
+        test = (corpus == name) & (split == "test")
+        at = metrics(test, equal_recall)
+        moved = {"macro_f1_at_recall": at["macro_f1"], "fpeg_at_recall": at["fpeg"], "recall": 1 - at["fnr"]}
+        if math.isnan(equal_recall):
+            moved = dict.fromkeys(moved, np.nan)
+        where = {"corpus": name, "corpus_checksum": record["evaluation"]["others"].get(name, "")}
+        yield base | where | metrics(test, given["threshold"]) | moved

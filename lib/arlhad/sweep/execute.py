@@ -1,0 +1,88 @@
+"""One notebook through papermill, in a kernel of its own."""
+
+import logging
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from arlhad.progress import MAILBOX
+
+
+@dataclass
+class Outcome:
+    error: str | None = None
+    results: list[Path] = field(default_factory=list)
+    said: list[str] = field(default_factory=list)
+    mailbox: Path | None = None  # while it runs
+
+    def seconds_left(self) -> float | None:
+        try:
+            return float(Path(self.mailbox or "", "seconds_left").read_text())
+        except (OSError, ValueError):
+            return None
+
+
+def execute(
+    notebook: Path, executed: Path, parameters: dict[str, Any], environment: dict[str, str], outcome: Outcome
+) -> Outcome:
+    """Runs `notebook` into `executed`. It never raises: a failure is the outcome's `error`."""
+    import papermill
+    from nbclient.exceptions import DeadKernelError
+
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    try:
+        executed.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="arlhad-", ignore_cleanup_errors=True) as mailbox:
+            outcome.mailbox = Path(mailbox)
+            try:
+                papermill.execute_notebook(
+                    notebook,
+                    executed,
+                    parameters,
+                    kernel_name="python3",
+                    progress_bar=False,
+                    request_save_on_cell_execute=False,
+                    start_timeout=300,
+                    shutdown_kernel="immediate",
+                    kernel_manager_class=_manager(mailbox, environment),
+                )
+            except DeadKernelError:
+                last = _lines(Path(mailbox, "log"))[-1:]
+                outcome.error = " ".join(
+                    ["The kernel died, perhaps for lack of memory: try micro_batch.", *last]
+                )
+            finally:
+                outcome.said = _lines(Path(mailbox, "said"))
+                outcome.results = list(map(Path, _lines(Path(mailbox, "results"))))
+    except papermill.PapermillExecutionError as error:
+        outcome.error = error.evalue if error.ename == "InputError" else f"{error.ename}: {error.evalue}"
+    except Exception as error:
+        outcome.error = f"{type(error).__name__}: {error}"
+    if outcome.error and "No space left" in outcome.error:
+        outcome.error = f"The disk is full. Free some space. ({outcome.error})"
+    return outcome
+
+
+def _manager(mailbox: str, environment: dict[str, str]) -> type:
+    """This Python's kernel, on sockets in its own folder: parallel kernels clash on TCP ports."""
+    from jupyter_client.kernelspec import KernelSpec
+    from jupyter_client.manager import AsyncKernelManager
+
+    command = [sys.executable, "-m", "arlhad.sweep.kernel", mailbox, "-f", "{connection_file}"]
+    spec = KernelSpec(argv=command, env=environment | {MAILBOX: mailbox}, language="python")
+
+    class Manager(AsyncKernelManager):
+        kernel_spec = spec
+        ipykernel = True
+
+        def __init__(self, **options: Any) -> None:
+            files = {"ip": f"{mailbox}/socket", "connection_file": f"{mailbox}/kernel.json"}
+            super().__init__(transport="ipc", **files, **options)
+
+    return Manager
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8", errors="replace").splitlines() if path.exists() else []

@@ -1,0 +1,67 @@
+"""A batch on Slurm: a job array for each wave, then the reports. Nothing polls, so no `sacct` is needed."""
+
+import functools
+import shutil
+import threading
+from typing import Any
+
+import submitit
+
+from arlhad.errors import InputError
+from arlhad.sweep.batch import attempt, conclude, stored_failures
+from arlhad.sweep.execute import Outcome
+from arlhad.sweep.plan import Job, Plan
+
+DEFAULTS = {"time": 240, "cpus_per_task": 2}
+MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
+
+
+class Task(submitit.helpers.Checkpointable):
+    """One job. Being checkpointable, it is requeued when it is pre-empted or runs out of time."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def __call__(self) -> None:
+        outcome = Outcome()
+        # On the main thread, papermill would take over the signals that submitit requeues on.
+        worker = threading.Thread(target=attempt, args=(self.job, {}, outcome), daemon=True)
+        worker.start()
+        worker.join()
+        print(self.job, *outcome.said, sep="\n")
+        if outcome.error:
+            raise InputError(outcome.error)
+
+
+def finish(plan: Plan) -> None:
+    if conclude(plan, stored_failures(plan)):
+        raise InputError("Some runs failed. They are listed above.")
+
+
+def submit(plan: Plan, todo: list[Job]) -> None:
+    if not shutil.which("sbatch"):
+        raise InputError("--slurm needs sbatch, which is not on this machine's PATH.")
+    wanted, earlier = set(map(id, todo)), list[str]()
+    for wave in plan.waves:
+        tasks, arrays = [Task(job) for job in wave if id(job) in wanted], []
+        for start in range(0, len(tasks), MAX_ARRAY):
+            submitted = _submit(plan, plan.slurm, earlier, tasks[start : start + MAX_ARRAY])
+            arrays.append(submitted[0].job_id.partition("_")[0])
+            print(f"Submitted {len(submitted)} runs as job {arrays[-1]}.")
+        earlier += arrays
+    no_gpu = {name: value for name, value in plan.slurm.items() if "gpu" not in name and name != "gres"}
+    last = _submit(plan, no_gpu, earlier, [functools.partial(finish, plan)])[0]
+    print(
+        f"The analysis follows as job {last.job_id}, and writes the table and any failures to {last.paths.stdout}"
+    )
+
+
+def _submit(plan: Plan, resources: dict[str, Any], after: list[str], tasks: list[Any]) -> list[Any]:
+    executor = submitit.SlurmExecutor(plan.output_dir / "slurm")
+    # afterany, since a job that waits with afterok never starts once one run has failed.
+    order = {"dependency": "afterany:" + ":".join(after)} if after else {}
+    try:
+        executor.update_parameters(**DEFAULTS | {"job_name": plan.name} | resources | order)
+        return executor.submit_array(tasks)
+    except (ValueError, submitit.core.utils.FailedJobError) as error:
+        raise InputError(f"Slurm did not take the batch: {error}") from None
