@@ -8,6 +8,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from multiprocessing.connection import Connection
@@ -114,3 +115,22 @@ def machine() -> str:
         f"{chip} ({platform.machine()}), {torch.get_num_threads()} threads, {precision()}, "
         f"torch {torch.__version__}, transformers {transformers.__version__}"
     )
+
+
+@dataclass
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def cost(function: Callable[[], object]) -> Cost:
+    """What one call takes in a new process, imports within the call included."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_cost, function).result()
+
+
+def _cost(function: Callable[[], object]) -> Cost:
+    began, cpu = time.perf_counter(), time.process_time()
+    function()
+    return Cost(time.perf_counter() - began, time.process_time() - cpu, peak_memory())

@@ -127,7 +127,7 @@ def variant_labels(rows: pd.DataFrame) -> dict[str, str]:
     """Each variant's method, with whatever differs from the method's other variants or from the usual."""
     variants = rows.drop_duplicates("variant")
     everyone: list[dict] = [
-        row.settings | {"trainer": row.code[:4]} if row.code else {} for row in variants.itertuples()
+        row.settings | {"trainer": row.trainer[:4]} if row.code else {} for row in variants.itertuples()
     ]
     labels = {}
     for row, own in zip(variants.itertuples(), everyone, strict=True):
@@ -168,6 +168,7 @@ def _rows(run: Run) -> Iterable[dict[str, Any]]:
         "study": digest([given["dataset"], data, identity.get("model"), groups]),
         "variant": digest([given["method"], settings, options, code]),
         "code": code,
+        "trainer": identity.get("training_code", ""),
         "settings": settings,
         "options": options,
         "model": Path(given["model"]).name,

@@ -9,6 +9,7 @@ import gzip
 import itertools
 import json
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -137,10 +138,12 @@ def _delimited(path: Path, names: set[str], options: Parameters) -> Iterator[pd.
 
 
 def _header_row(rows: list[list[str]], names: set[str]) -> tuple[tuple[bool, int], int]:
-    """How well `rows` show a header, and where: the fullest row that names the text, else the first full one."""
+    """How well `rows` show a header, and where: a row that names the text, else the first full one."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if named := [i for i, row in enumerate(rows) if not names.isdisjoint(map(plain, row))]:
-        best = max(named, key=lambda i: filled[i])
+        # A lone "Comments" above a table is its title, and above lone texts their header.
+        table_follows = statistics.median([n for n in filled[named[0] :] if n]) > 1
+        best = next((i for i in named if filled[i] > 1 and (table_follows or i == named[0])), named[0])
         return (True, filled[best]), best
     width, times = (Counter(n for n in filled if n > 1).most_common(1) or [(1, 0)])[0]
     return (False, times), next((i for i, n in enumerate(filled) if n >= width), 0)
@@ -255,7 +258,8 @@ def _excel(path: Path, names: set[str]) -> Iterator[pd.DataFrame]:
     try:
         book = CalamineWorkbook.from_path(str(path))
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
         }
     except CalamineError as error:
         raise InputError(f"{path} is not a readable workbook: {error}.") from None

@@ -117,7 +117,7 @@ def hatecheck() -> pd.DataFrame:
 def banned_reddit() -> pd.DataFrame:
     """Unlabelled comments from banned communities, a small stand-in for RAL-E: `text` and `community`."""
     rows = pd.concat(_table(fetch(f"banned-reddit/{n}_batch_train_18000.csv")) for n in (252550, 333333))
-    rows = rows[rows["labels"] != "NOT"].drop_duplicates("text")
+    rows = rows[(rows["labels"] != "NOT") & (rows["text"] != "")].drop_duplicates("text")
     return rows.rename(columns={"subreddit": "community"})[["text", "community"]].reset_index(drop=True)
 
 

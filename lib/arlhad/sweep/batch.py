@@ -80,6 +80,7 @@ def attempt(job: Job, environment: dict[str, str], outcome: Outcome, wait: bool 
             raise InputError(f"Its model comes from {job.needs}, which did not finish.")
         with lock(job.output_dir, ticket.name).acquire(blocking=wait):
             if not ledger.is_done(ticket):
+                files = ticket.named_files()
                 execute(job.notebook.path, ticket.file(".ipynb"), ticket.passed, environment, outcome)
                 if not outcome.error and job.settings and not outcome.results:
                     outcome.error = "The notebook ended without storing a run."
@@ -87,7 +88,7 @@ def attempt(job: Job, environment: dict[str, str], outcome: Outcome, wait: bool 
                     outcome.error += f"\n    {ticket.file('.ipynb')}"
                     ticket.file(".failed").write_text(outcome.error, encoding="utf-8")
                 else:
-                    ticket.finish(outcome.results)
+                    ticket.finish(outcome.results, files)
                     ticket.file(".failed").unlink(missing_ok=True)
     except Timeout:
         raise

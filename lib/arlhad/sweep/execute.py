@@ -42,6 +42,7 @@ def execute(
                     executed,
                     parameters,
                     kernel_name="python3",
+                    language="python",
                     progress_bar=False,
                     request_save_on_cell_execute=False,
                     start_timeout=300,

@@ -53,11 +53,13 @@ class Ticket:
     def results(self) -> list[Path] | None:
         """The folders that the job made, or None if it has not finished. An error if they are not whole."""
         try:
-            folders = [
-                self.job.output_dir / name for name in json.loads(self.file(".json").read_bytes())["results"]
-            ]
+            receipt = json.loads(self.file(".json").read_bytes())
         except (OSError, ValueError):
             return None
+        for name, checksum in receipt["read"].items():
+            if _file_digest(name) != checksum:
+                raise InputError(f"{name} changed")
+        folders = [self.job.output_dir / name for name in receipt["results"]]
         for folder in folders:
             if (folder / hub.RETRAINING).exists():
                 hub.model_folder(str(folder))
@@ -65,10 +67,18 @@ class Ticket:
                 raise InputError(f"{folder} has lost its model.")
         return folders
 
-    def finish(self, results: list[Path]) -> None:
+    def named_files(self) -> set[tuple[str, int]]:
+        """The files that the notebook's cells name, each with the time of its last change."""
+        return {
+            (name, os.stat(name).st_mtime_ns) for name in self.job.notebook.strings if os.path.isfile(name)
+        }
+
+    def finish(self, results: list[Path], files_before: set[tuple[str, int]]) -> None:
+        """Writes the receipt. A named file that the run left untouched is taken as one of its inputs."""
         root = self.job.output_dir.resolve()
         names = [str(path.relative_to(root) if path.is_relative_to(root) else path) for path in results]
-        write_json(self.file(".json"), {"inputs": self.inputs, "results": names})
+        read = {name: _file_digest(name) for name, _ in files_before & self.named_files()}
+        write_json(self.file(".json"), {"inputs": self.inputs, "read": read, "results": names})
 
 
 class Ledger:
@@ -144,15 +154,14 @@ class Ledger:
         return _file_digest(value) if isinstance(value, str) and name != "method" else None
 
     def _code(self, job: Job) -> str:
-        """The notebook's cells, the files that they name, and the user's modules that they import."""
+        """The notebook's cells, and the user's modules that they import."""
         notebook, modules = job.notebook, set[Path]()
         for folder in (Path(), notebook.path.parent):
             for name in notebook.imports:
                 if (folder / f"{name}.py").is_file():
                     modules |= set(folder.glob("*.py"))  # it may import its neighbours
                 modules |= set((folder / name).glob("**/*.py"))
-        files = {string: found for string in notebook.strings if (found := _file_digest(string))}
-        return digest([notebook.code, files, sorted(map(file_digest, modules))])
+        return digest([notebook.code, sorted(map(file_digest, modules))])
 
     def _receipts(self, output_dir: Path) -> dict[str, list[dict[str, Any]]]:
         found = defaultdict(list)
