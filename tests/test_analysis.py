@@ -152,7 +152,8 @@ def test_missing_seeds_are_named(tmp_path):
     for method, seed in [("rw", 0), ("rw", 1), ("ldam", 1)]:
         store(tmp_path, method, seed)
     write_json(
-        tmp_path / "executed/x.plan.json", [{"dataset": "mine", "method": "arlhad", "seed": 4, "fold": 0}]
+        tmp_path / "executed/x.plan.json",
+        [{"dataset": "mine", "method": "arlhad", "seed": 4, "fold": 0, "model": "m"}],
     )
     assert Results.read(tmp_path).warnings == [
         "Missing: arlhad on mine, seed 4.",

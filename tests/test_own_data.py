@@ -129,10 +129,11 @@ REFUSALS = {
     PLAIN.replace("text number 3,", '"text number 3,').replace(
         "number 6,", 'number 6",'
     ): "data.csv, line 5: a stray quote",
-    PLAIN.replace("number 3,", "number, 3,"): "data.csv, line 5: 3 cells, but the header has 2",
-    PLAIN.replace(" number", ", number"): "data.csv, line 2: 3 cells",
+    PLAIN.replace("number 3,", "number, 3,"): "data.csv, line 5: the header has 2 cells, and this has 3",
+    PLAIN.replace(" number", ", number"): "data.csv, line 2: the header has 2 cells",
     PLAIN.replace("text,label\n", ""): "data.csv: set text_column",
     PLAIN.replace("text,label", "hello,1"): "data.csv seems to have no header",
+    "text,label\n,0\n,1\n": "data.csv has no usable row",
     PLAIN.replace("text,label", "text,text"): "two columns called 'text'",
 }
 

@@ -42,13 +42,14 @@ def run(
 
     plan = read_plan(params, output_dir, _pairs(sets))
     from arlhad.sweep import batch, local
+    from arlhad.sweep.receipts import LATER, NEW, UNCHECKED
 
     local.stop_on_signals()
     reasons = batch.pending(plan)
     todo, why = [job for job, _ in reasons], {id(job): reason for job, reason in reasons}
     batch.prepare(todo)
     for job in plan.jobs:
-        if dry_run or why.get(id(job), "new") not in ("new", "after an earlier stage"):
+        if dry_run or why.get(id(job), NEW) not in (NEW, LATER, UNCHECKED):
             print(f"to run  {job}  ({why[id(job)]})" if id(job) in why else f"done    {job}")
     needed, free = batch.disk_needed(plan, todo)
     summary = f"{len(plan.jobs) - len(todo)} of {len(plan.jobs)} runs are done in {plan.output_dir}."

@@ -66,16 +66,13 @@ class Results:
 
     def _missing(self, folder: Path) -> list[str]:
         """Seeds that a batch planned, or that another method of the same study has."""
-        own, wanted = self.rows[self.rows["corpus"] == self.rows["dataset"]], set()
-        have = set(zip(own["dataset"], own["method"], own["seed"], own["fold"], strict=True))
+        keys, gaps = ["dataset", "method", "seed", "fold"], dict[tuple[str, str], set[tuple[int, int]]]()
+        have = self.rows.groupby(keys)["study"].nunique().to_dict()
         for plan in folder.rglob("*.plan.json"):
-            wanted |= {
-                tuple(run[k] for k in ("dataset", "method", "seed", "fold"))
-                for run in json.loads(plan.read_bytes())
-            }
-        gaps: dict[tuple[str, str], set[tuple[int, int]]] = {}
-        for dataset, method, *repeat in wanted - have:
-            gaps.setdefault((dataset, method), set()).add(tuple(repeat))
+            planned = pd.DataFrame(json.loads(plan.read_bytes()), columns=[*keys, "model"])
+            for (dataset, method, seed, fold), models in planned.groupby(keys)["model"].nunique().items():
+                if have.get((dataset, method, seed, fold), 0) < models:
+                    gaps.setdefault((dataset, method), set()).add((seed, fold))
         for study in self.studies():
             repeats = set(zip(study.rows["seed"], study.rows["fold"], strict=True))
             for label, rows in study.rows[study.rows["code"] != ""].groupby("label", sort=False):

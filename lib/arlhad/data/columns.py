@@ -64,7 +64,7 @@ def label_column(table: pd.DataFrame, name: str | None, taken: Iterable[str | No
 def canonical(label: str) -> str:
     """One spelling for `1`, `1.0` and `True`, and one for `Not hate` and `not_hate`."""
     label = label.strip()
-    if re.fullmatch(r"[+-]?\d+([.,]\d+)?", label):
+    if re.fullmatch(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?", label):
         return f"{float(label.replace(',', '.')) + 0:.15g}"
     return TRUTH.get(plain(label), plain(label) or label)
 

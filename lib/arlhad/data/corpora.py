@@ -40,6 +40,10 @@ def load_corpus(source: Any, *, for_training: bool = True, **options: Any) -> pd
 
         corpus = _cleaned(read_own(source, settings), settings.cleaning or "none")
         print(corpus.attrs["notes"].pop(0))  # the columns and labels that were taken
+        if corpus.empty:
+            raise InputError(
+                f"{corpus.attrs['source']} has no usable row. Dropped: {corpus.attrs['dropped']}."
+            )
         if for_training:
             corpus = _split(corpus, settings)
             require_both_classes(corpus)

@@ -164,7 +164,7 @@ def _frames(path: Path, rows: Iterator[Row], unit: str) -> Iterator[pd.DataFrame
                 continue
             if len(cells) < width or any(map(str.strip, cells[width:])):
                 raise InputError(
-                    f"{path}, {unit} {line}: {len(cells)} cells, but the header has {width}. "
+                    f"{path}, {unit} {line}: the header has {width} cells, and this has {len(cells)}. "
                     "A text that holds the separator or a line break needs quotes around it."
                 )
             yield line, cells[:width]

@@ -9,7 +9,7 @@ import pandas as pd
 from arlhad.config import Settings
 from arlhad.data import columns, splits
 from arlhad.data.files import TABLES, as_text, from_arrow, kind_of, plain, read_chunks
-from arlhad.data.published import CORPORA
+from arlhad.data.published import CORPORA, corpus_name, own_name
 from arlhad.errors import InputError, unknown
 
 MAX_BYTES = 4 * 2**30
@@ -58,7 +58,7 @@ def read_own(source: Any, settings: Settings) -> pd.DataFrame:
     elif part.iloc[0]:
         corpus["split"] = part
     corpus.attrs = {
-        "name": f"own-{name}" if name.lower() in CORPORA else name,
+        "name": name,
         "source": where,
         "rows_read": len(table),
     }
@@ -94,17 +94,20 @@ def _parts(source: Any, settings: Settings) -> tuple[str, str, list[tuple[str, s
         if source.empty or source.columns.has_duplicates:
             raise InputError("The DataFrame is empty, or has two columns of one name.")
         table = source.rename(columns=str).set_axis(range(1, len(source) + 1))
-        return source.attrs.get("name", "data"), "The DataFrame", [("", "The DataFrame, row", table)]
+        return (
+            own_name(source.attrs.get("name", "data")),
+            "The DataFrame",
+            [("", "The DataFrame, row", table)],
+        )
     if not isinstance(source, str | Path):
         if not type(source).__module__.startswith("datasets."):
             raise InputError(
                 f"A corpus cannot be read from a {type(source).__name__}. Pass a path or a DataFrame."
             )
         return "dataset", "The dataset", _dataset_parts(source, "The dataset")
-    path, where = Path(source).expanduser(), str(source)
+    path, where, name = Path(source).expanduser(), str(source), corpus_name(source)
     if not path.exists():
-        return where, where, _dataset_parts(hub_dataset(Path(source).as_posix(), CORPORA), where)
-    name = path.resolve().name
+        return name, where, _dataset_parts(hub_dataset(Path(source).as_posix(), CORPORA), where)
     if (path / "dataset_dict.json").exists() or (path / "state.json").exists():
         import datasets
 

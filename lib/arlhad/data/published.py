@@ -142,6 +142,18 @@ CORPORA = {
 UNLABELLED = {"banned-reddit": banned_reddit, "planted": planted}
 
 
+def corpus_name(source: str | Path) -> str:
+    """What runs call a corpus. A user's own never passes for a published one, beside the papers' numbers."""
+    if isinstance(source, str) and source.lower() in CORPORA:
+        return source.lower()
+    path = Path(source).expanduser()
+    return own_name(path.resolve().name if path.exists() else str(source))
+
+
+def own_name(name: str) -> str:
+    return f"own-{name}" if name.lower() in CORPORA else name
+
+
 def _table(file: Any, *columns: str, sep: str = "\t", **options: Any) -> pd.DataFrame:
     if isinstance(file, Path) and not file.exists():
         raise InputError(f"{file} is missing, though the other files of its corpus are there.")

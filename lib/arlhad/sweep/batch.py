@@ -64,10 +64,18 @@ def disk_needed(plan: Plan, jobs: list[Job]) -> tuple[int, int]:
 
 def record_plan(plan: Plan) -> None:
     """Notes the runs that are expected, so that the analysis can name those that are missing."""
+    from arlhad.data.published import corpus_name
+
     wanted = [
-        {"dataset": Path(s.dataset).name, "method": s.method, "seed": s.seed, "fold": s.fold}
+        {
+            "dataset": corpus_name(s.dataset),
+            "method": s.method,
+            "seed": s.seed,
+            "fold": s.fold,
+            "model": s.model,
+        }
         for job in plan.jobs
-        if isinstance(s := job.settings, Settings) and "method" in job.notebook.defaults
+        if isinstance(s := job.settings, Settings) and {"dataset", "method"} <= set(job.notebook.defaults)
     ]
     write_json(plan.output_dir / EXECUTED / f"{plan.name}.plan.json", wanted)
 

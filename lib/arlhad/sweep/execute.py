@@ -44,7 +44,6 @@ def execute(
                     kernel_name="python3",
                     language="python",
                     progress_bar=False,
-                    request_save_on_cell_execute=False,
                     start_timeout=300,
                     shutdown_kernel="immediate",
                     kernel_manager_class=_manager(mailbox, environment),

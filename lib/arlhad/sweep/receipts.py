@@ -22,6 +22,8 @@ from arlhad.sweep.plan import Job
 EXECUTED = "executed"
 LIBRARY = ("training/*.py", "data/*.py", "experiment.py", "scoring.py", "retraining.py")
 NO_EFFECT = {"device", "output_dir", "micro_batch", "checkpoint_every"}
+NEW, LATER = "new", "after an earlier stage"
+UNCHECKED = "a run of this name is stored, and is reused if nothing differs"
 SOURCES = {"dataset", "texts", "evaluate_on"}
 
 
@@ -118,7 +120,7 @@ class Ledger:
     def why(self, ticket: Ticket | None) -> str | None:
         """Why the notebook has to run, or None if it is done."""
         if ticket is None:
-            return "after an earlier stage"
+            return LATER
         try:
             if ticket.results() is not None:
                 return None
@@ -128,8 +130,14 @@ class Ledger:
         # Another point of the same grid is not an earlier version of this one.
         fixed = {name: ticket.inputs["parameters"].get(name) for name in ticket.job.varied}
         earlier = [old for old in earlier if all(old["parameters"].get(k) == v for k, v in fixed.items())]
-        return min(
-            filter(None, (runs.differences(old, ticket.inputs) for old in earlier)), key=len, default="new"
+        if changes := [change for old in earlier if (change := runs.differences(old, ticket.inputs))]:
+            return min(changes, key=len)
+        given, stored = ticket.job.parameters, self._once(self._stored, ticket.job.output_dir)
+        named = {"dataset", "method", "seed"} <= set(given)
+        return (
+            UNCHECKED
+            if named and runs.run_prefix(given | {"dataset": Path(given["dataset"]).name}) in stored
+            else NEW
         )
 
     def _once(self, compute: Any, *key: Any) -> Any:
@@ -162,6 +170,10 @@ class Ledger:
                     modules |= set(folder.glob("*.py"))  # it may import its neighbours
                 modules |= set((folder / name).glob("**/*.py"))
         return digest([notebook.code, sorted(map(file_digest, modules))])
+
+    def _stored(self, output_dir: Path) -> set[str]:
+        """The starts of the names of stored runs, such as those that plain papermill made."""
+        return {path.parent.name.rsplit("_", 2)[0] for path in output_dir.glob(f"*/{runs.RECORD}")}
 
     def _receipts(self, output_dir: Path) -> dict[str, list[dict[str, Any]]]:
         found = defaultdict(list)
