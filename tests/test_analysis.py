@@ -148,6 +148,12 @@ def test_folds_are_averaged_and_copies_count_once(tmp_path):
     assert tables.table_2(only_study(tmp_path))["Runs"].tolist() == [3]
 
 
+def test_a_seed_among_the_options_is_not_a_setting_to_choose(tmp_path):
+    for seed in (0, 1):
+        store(tmp_path, seed=seed, options={"seed": seed})
+    assert tables.table_2(only_study(tmp_path))["Runs"].tolist() == [2]
+
+
 def test_missing_seeds_are_named(tmp_path):
     for method, seed in [("rw", 0), ("rw", 1), ("ldam", 1)]:
         store(tmp_path, method, seed)

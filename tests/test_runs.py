@@ -130,6 +130,40 @@ def test_a_column_stands_in_for_the_word_list(corpus, quick):
     )
 
 
+def test_folds_from_python_are_averaged_and_paths_may_be_paths(quick, tiny):
+    folds = [load_corpus("planted", folds=3, fold=fold) for fold in (0, 1)]
+    made = [train("rw", fold, **quick | {"model": tiny}, words="found") for fold in folds]
+    (study,) = Results.of(made).studies()
+    assert study.chosen["fold"].tolist() == [0, 1]
+    with pytest.raises(InputError, match="pass it to load_corpus"):
+        train("rw", folds[0], **quick, folds=3)
+
+
+STEPS = []
+
+
+class Counts(Method):
+    def loss(self, batch):
+        STEPS.append(1)
+        return super().loss(batch)
+
+
+def test_a_method_that_changes_a_variable_is_stored_as_it_began(corpus, quick, fits):
+    for _ in range(2):
+        STEPS.clear()
+        train(Counts("counts"), corpus, **quick)
+    assert len(fits) == 1
+
+
+def test_two_corpora_of_one_name_are_refused(corpus, quick, tmp_path):
+    files = [tmp_path / folder / "posts.csv" for folder in "ab"]
+    for file in files:
+        file.parent.mkdir()
+        corpus.to_csv(file, index=False)
+    with pytest.raises(InputError, match="Two corpora of this run are called posts.csv"):
+        train("rw", load_corpus(files[0]), **quick, evaluate_on=files[1])
+
+
 def in_a_cell(source, **variables):
     """The fingerprint of `method`, defined as a notebook would define it."""
     import linecache

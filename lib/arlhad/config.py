@@ -1,10 +1,11 @@
 """The parameters, checked once. `docs/parameters.md` explains each."""
 
+import os
 from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from arlhad.errors import InputError, unknown
 
@@ -37,6 +38,12 @@ class Parameters(BaseModel):
     quoted: bool = True
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     output_dir: str = "outputs/runs"
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _paths_as_text(cls, value: Any) -> Any:
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        return os.path.expanduser(value) if isinstance(value, str) and value.startswith("~/") else value
 
     @classmethod
     def check(cls, values: Mapping[str, Any]) -> Self:

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ import pandas as pd
 
 from arlhad import __version__, fingerprint, hub, runs, scoring
 from arlhad.config import Settings
-from arlhad.data.corpora import load_corpus, require_both_classes
+from arlhad.data.corpora import READING, load_corpus, require_both_classes
 from arlhad.data.splits import text_keys
 from arlhad.data.words import WordList, load_words
 from arlhad.errors import InputError
@@ -35,9 +36,11 @@ def train(
     """Trains `method` on `corpus` and returns the stored run. `changes` override `settings`."""
     from arlhad.training.methods import choose
 
+    if misplaced := [name for name in changes if name in READING and name != "encoding"]:
+        raise InputError(f"{misplaced[0]} shapes the corpus: pass it to load_corpus, not to train.")
     chosen = choose(method) if isinstance(method, str) else method
     plan = Plan.of(chosen, corpus, Settings.check((settings or Settings()).model_dump() | changes))
-    output_dir, identity, evaluation = Path(plan.settings.output_dir), plan.identity(), plan.evaluation()
+    output_dir, identity, evaluation = Path(plan.settings.output_dir), plan.identity, plan.evaluation
     with lock(output_dir, digest(identity)):
         stored = runs.trained_alike(output_dir, identity)
         stored = [run for run in stored if run.has_model or not plan.settings.save_model]
@@ -53,7 +56,7 @@ def train(
             runs.tell(f"The same training is stored in {donors[0].folder.name}, so only the scoring is new.")
             run = plan.rescore(donors[0])
         else:
-            _say_why(output_dir, plan.parameters(), identity)
+            _say_why(output_dir, plan.settings.model_dump(), identity)
             run = plan.train()
             print(f"Stored in {run.folder}")
     runs.report_result(run.folder)
@@ -88,15 +91,22 @@ class Plan:
             "cleaning": corpus.attrs.get("cleaning", "none"),
             "learning_rate": settings.learning_rate or (2e-5 if width >= 768 else 1e-4),
             "frozen_layers": frozen,
+            "folds": corpus.attrs.get("folds"),
+            "fold": corpus.attrs.get("fold", 0),
         }
         settings = settings.model_copy(update=resolved)
         corpus = corpus.reset_index(drop=True)
         if settings.train_on_validation:
             corpus = corpus.assign(split=corpus["split"].replace("validation", "train"))
-        loaded = (
-            load_corpus(name, cleaning=settings.cleaning, for_training=False) for name in settings.evaluate_on
-        )
-        others = {other.attrs["name"]: other for other in loaded if other.attrs["name"] != settings.dataset}
+        others: dict[str, pd.DataFrame] = {}
+        for source in settings.evaluate_on:
+            other = load_corpus(source, cleaning=settings.cleaning, for_training=False)
+            if other.attrs["source"] != corpus.attrs.get("source"):  # its own test split is scored anyway
+                if other.attrs["name"] in (settings.dataset, *others):
+                    raise InputError(
+                        f"Two corpora of this run are called {other.attrs['name']}. Rename {source}."
+                    )
+                others[other.attrs["name"]] = other
         reference = scoring.reference_group(corpus) if "group" in corpus else None
         return cls(
             method,
@@ -108,6 +118,7 @@ class Plan:
             others,
         )
 
+    @cached_property  # taken before training, which may change what a method's code reads
     def identity(self) -> dict[str, Any]:
         """Everything that the weights depend on. Two runs with one identity are the same training."""
         code, options = fingerprint.of_method(self.method)
@@ -119,16 +130,14 @@ class Plan:
             "training_code": fingerprint.of_library(*fingerprint.TRAINER),
             "model": hub.model_digest(self.model),
             "data": scoring.rows_checksum(self.corpus),
-            "word_list": self.evaluation()["groups"] if reads_list else None,
+            "word_list": self.evaluation["groups"] if reads_list else None,
         }
 
+    @cached_property
     def evaluation(self) -> dict[str, Any]:
         """Everything else that `scores.parquet` depends on."""
         others = {name: scoring.rows_checksum(other) for name, other in self.others.items()}
         return {"groups": scoring.groups_checksum(self.corpus, self.words, self.reference), "others": others}
-
-    def parameters(self) -> dict[str, Any]:
-        return self.settings.model_dump()
 
     def train(self) -> Run:
         from arlhad.training import trainer
@@ -195,7 +204,7 @@ class Plan:
             shutil.copytree(donor.folder / runs.MODEL, folder / runs.MODEL)
 
         record = {key: value for key, value in copy.deepcopy(donor.record).items() if key != "format"}
-        if donor.record["evaluation"]["groups"] != self.evaluation()["groups"]:
+        if donor.record["evaluation"]["groups"] != self.evaluation["groups"]:
             record["recorded"] = []  # these are means over the groups of the other list
         others = self._score_others(score, None if donor.has_model else donor.scores)
         return self._store(record, donor.scores["score"][own].to_numpy(), others, save)
@@ -224,9 +233,9 @@ class Plan:
         table = scoring.score_rows(self.settings.dataset, held_out, own, self.words, self.reference)
         scores = pd.concat([table, *others], ignore_index=True)
         ours = {
-            "parameters": self.parameters(),
-            "identity": self.identity(),
-            "evaluation": self.evaluation(),
+            "parameters": self.settings.model_dump(),
+            "identity": self.identity,
+            "evaluation": self.evaluation,
             "data": scoring.data_record(self.corpus, self.reference),
             "word_list": asdict(self.words),
         }

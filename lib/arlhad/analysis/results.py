@@ -150,7 +150,9 @@ def _commonest(values: Iterable[Any]) -> Any:
 def _rows(run: Run) -> Iterable[dict[str, Any]]:
     given, identity, record, scores = run.parameters, run.record["identity"], run.record, run.scores
     settings = {k: v for k, v in identity["settings"].items() if k not in ("seed", "fold")}
-    options, code = identity["options"], identity.get("training_code", "") + identity.get("method_code", "")
+    # A method that reads `seed` from its notebook has it among its options, and a seed is never a setting.
+    options = {k: v for k, v in identity["options"].items() if k not in ("seed", "fold")}
+    code = identity.get("training_code", "") + identity.get("method_code", "")
     reference, folds = record["data"]["reference_group"], given.get("folds")
     # Each fold has its own split, and finds its own words.
     groups = (

@@ -49,6 +49,8 @@ def load_corpus(source: Any, *, for_training: bool = True, **options: Any) -> pd
             require_both_classes(corpus)
         elif "split" not in corpus:
             corpus = corpus.assign(split="test")
+    if settings.folds:
+        corpus.attrs |= {"folds": settings.folds, "fold": settings.fold}
     front = ["id", "text", "label", "split"]
     return corpus[front + [c for c in ("group", "functionality") if c in corpus]].reset_index(drop=True)
 

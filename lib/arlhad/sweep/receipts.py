@@ -99,7 +99,7 @@ class Ledger:
             passed["model"] = str(made[0])
         given = {name: value for name, value in (job.parameters | passed).items() if name not in NO_EFFECT}
         contents = {
-            name: self._once(self._contents, name, json.dumps(value, default=str))
+            name: self._once(self._contents, name if job.settings else "", json.dumps(value, default=str))
             for name, value in given.items()
         }
         if given.get("dumps"):  # `texts` is then made by the job, and is no input
