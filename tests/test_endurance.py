@@ -23,19 +23,21 @@ def finished():
     return {path.parent.name: path.stat().st_mtime_ns for path in Path("killed").glob("[!.]*/run.json")}
 
 
-def test_twenty_kills_change_nothing_and_a_hundred_runs_do_not_clash(tiny):
-    """The hundred runs are also the batch that was left alone."""
+def test_a_hundred_runs_four_at_a_time_do_not_clash(tiny):
     tiny_grid(tiny, seeds=50)
-    began = time.monotonic()
-    assert subprocess.run([ARLHAD, "run", "grid.yml", "--jobs", "4", "--output-dir", "alone"]).returncode == 0
-    alone, pace = scores("alone"), (time.monotonic() - began) / 100
-    assert len(alone) == 100
+    assert subprocess.run([ARLHAD, "run", "grid.yml", "--jobs", "4", "--output-dir", "many"]).returncode == 0
+    assert len(scores("many")) == 100
 
+
+def test_twenty_kills_change_nothing(tiny):
     tiny_grid(tiny, seeds=6)
+    began = time.monotonic()
+    assert arlhad("run", "grid.yml", "--jobs", "2", "--output-dir", "alone").returncode == 0
+    pair = (time.monotonic() - began) / 6  # about what two runs at once take
     draw, seen, progress = random.Random(0), {}, []
     for _ in range(20):
         command = subprocess.Popen([ARLHAD, "run", "grid.yml", "--jobs", "2", "--output-dir", "killed"])
-        time.sleep(draw.uniform(0.2, 2.8 * pace))  # two runs at once take twice the pace
+        time.sleep(pair * (draw.uniform(0, 0.5) if draw.random() < 0.5 else draw.uniform(0.7, 1.2)))
         family = psutil.Process(command.pid).children(recursive=True)
         command.kill()
         command.wait()
@@ -47,7 +49,7 @@ def test_twenty_kills_change_nothing_and_a_hundred_runs_do_not_clash(tiny):
     assert len(set(progress)) > 2
     assert arlhad("run", "grid.yml", "--jobs", "2", "--output-dir", "killed").returncode == 0
     assert seen.items() <= finished().items() and not list(Path("killed").glob(".*.partial"))
-    assert len(scores("killed")) == 12 and scores("killed").items() <= alone.items()
+    assert len(scores("killed")) == 12 and scores("killed") == scores("alone")
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounts a small disk")
