@@ -1,4 +1,4 @@
-# Four methods on a synthetic corpus, in about two minutes on two cores. Only the model is downloaded.
+# Four methods on a synthetic corpus, in a minute or two on two cores. Only the model is downloaded.
 jobs: 2
 parameters:
   dataset: planted

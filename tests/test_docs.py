@@ -18,15 +18,22 @@ BLOCK = re.compile(r"(<!-- table: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 @functools.cache
 def generated():
-    arlhad, hatebert = (Results.read(ROOT / "outputs/reference" / name) for name in ("arlhad", "hatebert-small"))
+    arlhad, hatebert = (
+        Results.read(ROOT / "outputs/reference" / name) for name in ("arlhad", "hatebert-small")
+    )
     (study,) = arlhad.studies()
     rows, by = study.rows, {"label": "Method"}
     first = rows[(rows["seed"] == 0) & (rows["method"] != "arlhad-fast")]
-    quality = {"validation_f1": "Validation macro-F1", "validation_fpeg_at_recall": "Validation FPEG at recall 0.70"}
+    quality = {
+        "validation_f1": "Validation macro-F1",
+        "validation_fpeg_at_recall": "Validation FPEG at recall 0.70",
+    }
     quality |= {"macro_f1": "Test macro-F1", "fpeg_at_recall": "Test FPEG at that threshold"}
     headline = {key: tables.METRICS[key] for key in ("macro_f1", "fpr", "fnr", "fpeg")}
     return {
-        "headline": tables.summary(first, by, headline | {"fpeg_at_recall": "FPEG at equal recall"}).drop(columns="Runs"),
+        "headline": tables.summary(first, by, headline | {"fpeg_at_recall": "FPEG at equal recall"}).drop(
+            columns="Runs"
+        ),
         "table-2": tables.table_2(study),
         "equal-recall": tables.at_equal_recall(study),
         "fast": tables.summary(rows[rows["method"].str.startswith("arlhad")], by, quality),
@@ -47,7 +54,9 @@ def test_tables_match_the_stored_runs(page):
 
 def test_every_parameter_is_documented():
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    assert not [name for name in Settings.model_fields | RetrainSettings.model_fields if f"`{name}`" not in manual]
+    assert not [
+        name for name in Settings.model_fields | RetrainSettings.model_fields if f"`{name}`" not in manual
+    ]
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def run(
         from arlhad.sweep.slurm import submit
 
         return submit(plan, todo)
-    failures = local.run_here(plan, todo, jobs or plan.jobs_at_once)
+    failures = local.run_here(plan, reasons, jobs or plan.jobs_at_once)
     raise typer.Exit(batch.conclude(plan, failures))
 
 

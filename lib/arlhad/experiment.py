@@ -279,5 +279,5 @@ def _say_why(output_dir: Path, parameters: dict[str, Any], identity: dict[str, A
     if changes:
         change, name = min(changes, key=lambda pair: (pair[0].count(";"), pair[1]))
         runs.tell(
-            f"Training anew beside {name}, which is kept: {change or 'it lacks the model or a corpus asked for'}."
+            f"{runs.ANEW} beside {name}, which is kept: {change or 'it lacks the model or a corpus asked for'}."
         )

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 RECORD, SCORES, MODEL, SEEN = "run.json", "scores.parquet", "model", "seen.npy"
 
+ANEW = "Training anew"
+
 
 class NewerFormat(InputError):
     """The run may be fine, but this release cannot tell, and must leave it alone."""

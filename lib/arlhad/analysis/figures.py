@@ -62,13 +62,13 @@ def error_rates(study: "Study") -> Figure:
     """The paper's Figure 1, for every method: who is misclassified."""
     sides = "in the reference group" if study.chosen["sides"].iloc[0].startswith("groups") else None
     titles = {
-        "fpr_without": f"Not hateful, {sides or 'without spurious words'}",
-        "fpr_with": f"Not hateful, {'in other groups' if sides else 'with spurious words'}",
+        "fpr_without": f"Not hateful,\n{sides or 'without spurious words'}",
+        "fpr_with": f"Not hateful,\n{'in other groups' if sides else 'with spurious words'}",
         "fnr": "Hateful",
     }
     groups = study.chosen.groupby("label", sort=False)
     labels = [for_figure(textwrap.fill(label, 30)) for label in groups.size().index]
-    figure, axes = panels(3, size=(3.3, 1.1 + 0.32 * len(labels)), sharey=True, sharex=True)
+    figure, axes = panels(3, size=(3.3, 1.3 + 0.32 * len(labels)), sharey=True, sharex=True)
     for axis, (key, title) in zip(axes, titles.items(), strict=True):
         means, deviations = 100 * groups[key].mean(), 100 * groups[key].std().fillna(0)
         bars = axis.barh(

@@ -13,9 +13,11 @@ from dataclasses import dataclass, field
 from filelock import Timeout
 from tqdm import tqdm
 
+from arlhad.runs import ANEW
 from arlhad.sweep.batch import attempt
 from arlhad.sweep.execute import Outcome
 from arlhad.sweep.plan import Job, Plan
+from arlhad.sweep.receipts import LATER, NEW
 
 
 def slots(jobs: int) -> list[dict[str, str]]:
@@ -49,6 +51,7 @@ def stop_on_signals() -> None:
 class Tally:
     total: int
     done: int
+    new: set[int]  # the jobs that redo nothing: a run stored beside them is another point of their grid
     failures: list[tuple[Job, str]] = field(default_factory=list)
     running: dict[int, tuple[float, Outcome]] = field(default_factory=dict)  # by slot: since when, and what
     durations: list[float] = field(default_factory=list)
@@ -71,9 +74,10 @@ class Tally:
         )
 
 
-def run_here(plan: Plan, todo: list[Job], jobs: int) -> list[tuple[Job, str]]:
-    """Runs `todo`, wave by wave, and returns each failure with its cause."""
-    tally, wanted = Tally(len(plan.jobs), len(plan.jobs) - len(todo)), set(map(id, todo))
+def run_here(plan: Plan, todo: list[tuple[Job, str]], jobs: int) -> list[tuple[Job, str]]:
+    """Runs `todo`, the jobs with their reasons, wave by wave, and returns each failure with its cause."""
+    wanted, new = {id(job) for job, _ in todo}, {id(job) for job, why in todo if why in (NEW, LATER)}
+    tally = Tally(len(plan.jobs), len(plan.jobs) - len(todo), new)
     for wave in plan.waves:
         waiting: queue.SimpleQueue[Job] = queue.SimpleQueue()
         for job in wave:
@@ -104,7 +108,8 @@ def _work(waiting: "queue.SimpleQueue[Job]", slot: int, environment: dict[str, s
             time.sleep(0.5)
             continue
         for sentence in outcome.said:
-            tally.messages.put(f"{job}: {sentence}")
+            if id(job) not in tally.new or not sentence.startswith(ANEW):
+                tally.messages.put(f"{job}: {sentence}")
         with tally.guard:
             del tally.running[slot]
             if outcome.error:
