@@ -196,7 +196,8 @@ def heat_maps(matrices: Mapping[str, pd.DataFrame]) -> Figure:
             cbar=False,
             ax=axis,
         )
-        axis.set(title=for_figure(textwrap.fill(name, 50)), xlabel="Tested on", ylabel="Trained on")
+        axis.set_title(for_figure(textwrap.fill(name, 42)), fontsize=9)
+        axis.set(xlabel="Tested on", ylabel="Trained on")
         axis.tick_params(rotation=0)
     figure.suptitle("Macro-F1, mean over seeds")
     return figure
