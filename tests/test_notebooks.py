@@ -20,7 +20,14 @@ from arlhad.training import methods
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
 CHECKED = "nbval-check-output"
 # An import of these fails, as where they are not installed.
-NO_TORCH = "import sys; sys.modules.update(torch=None, transformers=None)"
+NO_TORCH = """
+import sys
+class Blocker:
+    def find_spec(self, name, *_):
+        if name in ("torch", "transformers"):
+            raise ImportError(f"{name} is blocked")
+sys.meta_path.insert(0, Blocker())
+"""
 
 
 def read(name):
