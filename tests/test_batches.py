@@ -223,8 +223,12 @@ def test_a_real_batch_from_init_to_the_table_and_what_makes_it_stale(tiny):
     assert "cut off" in reason
 
 
-def test_the_hatebert_chain(tiny):
-    retraining = {"texts": "planted", "model": str(tiny), "max_steps": 3}
+def test_the_hatebert_chain_from_dumps(tiny, corpus):
+    os.mkdir("dumps")
+    for month, texts in enumerate([corpus["text"][:200], corpus["text"][200:400]]):
+        comments = (json.dumps({"subreddit": "pol", "body": text, "created_utc": 1}) for text in texts)
+        Path(f"dumps/RC_{month}.jsonl").write_text("\n".join(comments))
+    retraining = {"dumps": "dumps", "texts": "rale", "model": str(tiny), "max_steps": 3}
     stages = [
         {"notebook": "05_hatebert", "name": "first", "parameters": retraining},
         {
@@ -236,5 +240,5 @@ def test_the_hatebert_chain(tiny):
     write_params(stages=stages)
     result = arlhad("run", "grid.yml")
     assert result.returncode == 0, result.stdout
-    assert "Held-out perplexity" in result.stdout and "planted tiny+planted" in result.stdout
+    assert "Held-out perplexity" in result.stdout and "planted tiny+rale" in result.stdout
     assert not batch.pending(read_plan(Path("grid.yml")))
