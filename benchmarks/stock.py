@@ -19,11 +19,11 @@ def batches_of(lengths: list[int], size: int, by_length: bool) -> list[list[int]
 def time_trainer(
     turns: Turns, model: Any, collator: Any, batches: list[tuple[list[dict], float]], **options: Any
 ) -> None:
-    """Trains on a small batch to warm up, and then on one of `batches` in each round."""
+    """Trains on the first of `batches` to warm up, and then on another in each round."""
 
     class Clock(transformers.TrainerCallback):
         def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-            turns.start() if state.global_step == 1 else turns.lap(batches[state.global_step - 2][1])
+            turns.start() if state.global_step == 1 else turns.lap(batches[state.global_step - 1][1])
 
     transformers.logging.set_verbosity_error()
     arguments = transformers.TrainingArguments(
@@ -39,6 +39,6 @@ def time_trainer(
         fp16=precision() == "fp16",
         **options,
     )
-    items = [batches[0][0][:4], *(batch for batch, _ in batches)]
+    items = [batch for batch, _ in batches]
     trainer = transformers.Trainer(model, arguments, lambda one: collator(one[0]), items, callbacks=[Clock()])
     trainer.train()

@@ -34,9 +34,10 @@ def ours(corpus: str, turns: Turns) -> None:
     trainer = Trainer(
         choose("ce"), hub.model_folder(BERT), Examples(tokens, labels), settings, Hardware.choose()
     )
-    trainer.step(np.arange(4))
+    (warm_up, _), *timed = typical(batches, lambda rows: tokens.lengths[rows].sum(), ROUNDS + 1)
+    trainer.step(np.array(warm_up))
     turns.start()
-    for rows, scale in typical(batches, lambda rows: tokens.lengths[rows].sum(), ROUNDS):
+    for rows, scale in timed:
         trainer.step(np.array(rows))
         turns.lap(scale)
 
@@ -49,7 +50,7 @@ def stock(corpus: str, tuned: bool, turns: Turns) -> None:
 
     tokenizer, tokens, labels, batches = prepared(corpus, by_length=tuned)
     items = [{"input_ids": ids.tolist(), "label": int(y)} for ids, y in zip(tokens, labels, strict=True)]
-    chosen = typical(batches, lambda rows: tokens.lengths[rows].max(), ROUNDS)
+    chosen = typical(batches, lambda rows: tokens.lengths[rows].max(), ROUNDS + 1)
     options = {"optim": "adamw_torch_fused", "max_grad_norm": 0.0} if tuned else {}  # we do not clip either
     model, collator = new_classifier(hub.model_folder(BERT)), DataCollatorWithPadding(tokenizer)
     time_trainer(

@@ -9,16 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
+from stored import LABELS, LISTED, RIGHT, SOME, only_study, store
 
 from arlhad.analysis import figures, portability, tables
 from arlhad.analysis.metrics import evaluate, threshold_at_recall
 from arlhad.analysis.report import Report
 from arlhad.analysis.results import Results
-from arlhad.runs import write_run
 from arlhad.storage import write_json
-
-LABELS, LISTED = [0, 0, 0, 0, 0, 0, 1, 1], [1, 1, 1, 1, 0, 0, 1, 0]
-SOME, RIGHT = [0.9, 0.5, 0.2, 0.1, 0.3, 0.1, 0.8, 0.4], LABELS
 
 
 def test_every_metric_by_hand():
@@ -53,48 +50,6 @@ def test_metrics_are_scikit_learns(rows):
     )
     _, recalls, thresholds = metrics.roc_curve(labels, scores, drop_intermediate=False)
     assert threshold_at_recall(labels, scores, 0.7) == thresholds[np.argmax(recalls >= 0.7)]
-
-
-def store(folder, method="rw", seed=0, test=SOME, validation=SOME, options=None, other=None, **changes):
-    """A run folder with these scores, as the trainer would write it."""
-    given = {
-        "dataset": "mine",
-        "model": "m",
-        "data": "d",
-        "code": "c",
-        "groups": "g",
-        "epochs": 3,
-        "folds": None,
-        "fold": 0,
-    }
-    given |= changes | {"method": method, "seed": seed, "threshold": 0.5}
-    parts = [(given["dataset"], "validation", validation), (given["dataset"], "test", test)]
-    parts += [(name, "test", scores) for name, scores in (other or {}).items()]
-    scores = pd.concat(
-        pd.DataFrame({"corpus": c, "split": s, "label": LABELS, "score": values, "has_spurious": LISTED})
-        for c, s, values in parts
-    )
-    identity = {
-        "settings": {name: given[name] for name in ("seed", "epochs", "threshold", "folds", "fold")},
-        "options": {"name": method} | (options or {}),
-        "training_code": "t",
-        "method_code": given["code"],
-        "model": given["model"],
-        "data": given["data"],
-    }
-    record = {
-        "parameters": given,
-        "identity": identity,
-        "evaluation": {"groups": given["groups"], "others": dict.fromkeys(other or {}, "x")},
-        "data": {"checksum": "whole", "reference_group": None},
-        "word_list": {"name": "list"},
-    }
-    return write_run(folder, record, scores)
-
-
-def only_study(folder):
-    (study,) = Results.read(folder).studies()
-    return study
 
 
 def test_fpeg_is_taken_per_seed_and_the_deviation_is_the_samples(tmp_path):
@@ -137,8 +92,9 @@ def test_settings_are_chosen_on_validation_and_the_rest_is_an_ablation(tmp_path)
     store(tmp_path, "ldam", options={"margin": 0.3}, validation=RIGHT)
     store(tmp_path, "ldam", options={"margin": 0.5}, test=RIGHT)
     store(tmp_path, "rw", epochs=9)
+    store(tmp_path, "ce")
     study = only_study(tmp_path)
-    assert tables.table_2(study).index.tolist() == ["rw (epochs=9)", "ldam (margin=0.3)"]
+    assert tables.table_2(study).index.tolist() == ["ce", "rw (epochs=9)", "ldam (margin=0.3)"]
     assert sorted(tables.ablation(study).index) == [("ldam (margin=0.3)", "yes"), ("ldam (margin=0.5)", "")]
 
 
@@ -200,3 +156,9 @@ def test_names_stay_text_in_every_format(tmp_path):
         figures.heat_maps(portability.matrices(Results.read(tmp_path))),
     ):
         figure.savefig(io.BytesIO())  # read as mathematics, these names would raise
+
+
+def test_methods_from_two_versions_of_the_trainer_are_named(tmp_path):
+    store(tmp_path, "rw")
+    store(tmp_path, "ldam", trainer="new")
+    assert Results.read(tmp_path).warnings == ["The trainer's code differs on mine: t for rw; new for ldam."]

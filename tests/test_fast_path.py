@@ -9,7 +9,9 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from arlhad.training import packed
 from arlhad.training.encoder import Encoder
+from arlhad.training.hardware import Hardware
 from arlhad.training.models import new_classifier
 from arlhad.training.packed import Layout
 from arlhad.training.tokens import Tokens
@@ -58,6 +60,47 @@ def test_the_attention_used_in_training_is_the_stock_one_when_nothing_drops(mode
     theirs = stock_logits(model.eval(), tokens)
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
     torch.testing.assert_close(gradients(model, ours), gradients(model, theirs), atol=1e-5, rtol=0)
+
+
+def text_by_text(query, key, value, query_edges, key_edges, longest_query, longest_key, p, causal, debug):
+    """What FlashAttention's operator computes, after the checks that it makes."""
+    assert query_edges.dtype == key_edges.dtype == torch.int32 and not (p or causal or debug)
+    asking, asked = query_edges.diff().tolist(), key_edges.diff().tolist()
+    assert (max(asking), max(asked)) == (longest_query, longest_key)
+    texts = zip(query.split(asking), key.split(asked), value.split(asked), strict=True)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    return [torch.cat([attend(*(x.transpose(0, 1) for x in text)).transpose(0, 1) for text in texts])]
+
+
+@pytest.mark.parametrize("lengths", [[90, 3, 40, 1, 7, 7], [1, 1]])
+def test_the_call_to_flash_attention_describes_the_batch(model, lengths, monkeypatch):
+    monkeypatch.setattr(packed, "has_flash", lambda *_: True)
+    monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", text_by_text)
+    tokens = random_tokens(lengths)
+    ours, theirs = Encoder(model).eval()(tokens)[0], stock_logits(model, tokens)
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+    torch.testing.assert_close(gradients(model, ours), gradients(model, theirs), atol=1e-5, rtol=0)
+
+
+def test_torchs_own_operator_takes_that_call_and_has_a_gradient():
+    layout = Layout(np.array([5, 3]), torch.device("cpu"))
+    layout.device, layout.edges = torch.device("meta"), layout.edges.to("meta")
+    for rows in (8, 2):
+        query, key = (
+            torch.empty(n, 2, 16, device="meta", dtype=torch.bfloat16).requires_grad_() for n in (rows, 8)
+        )
+        output = packed.flash(query, key, key, layout, 0.1)
+        assert output.shape == query.shape and "FlashAttention" in output.grad_fn.name()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_on_a_gpu_half_precision_stays_near_the_cpus_result(model):
+    tokens, on_gpu = random_tokens([90, 3, 40, 1, 7, 7]), copy.deepcopy(model).cuda()
+    with Hardware.choose("cuda").autocast():
+        ours = Encoder(on_gpu).eval()(tokens)[0].cpu()
+    theirs = stock_logits(model.eval(), tokens)
+    near = {"atol": 0.05, "rtol": 0.05, "check_device": False}
+    torch.testing.assert_close((ours, gradients(on_gpu, ours)), (theirs, gradients(model, theirs)), **near)
 
 
 def test_dropout_spreads_the_logits_as_the_stock_models_does(model):

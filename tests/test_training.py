@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 from sklearn.utils.class_weight import compute_class_weight
 
-from arlhad import InputError, Settings, train
+from arlhad import Classifier, InputError, Settings, train
 from arlhad.analysis.metrics import Confusion
 from arlhad.data.words import WordList
+from arlhad.scoring import appended
 from arlhad.training import trainer
+from arlhad.training.averaging import Average
 from arlhad.training.hardware import Hardware
 from arlhad.training.losses import adversary_weights, balanced_weights, ldam, margins
 from arlhad.training.methods import METHODS, Arlhad, Batch, Method, choose
@@ -201,3 +203,33 @@ def test_precision_follows_the_chip(monkeypatch, has_bf16, expected):
 def test_bf16_trains_to_about_the_fp32_scores(name, corpus, quick):
     half, full = (train(name, corpus, **quick | {"precision": p}).scores["score"] for p in ("bf16", "fp32"))
     assert 0 < (half - full).abs().mean() < 0.02
+
+
+def test_the_average_weights_each_step_as_it_says():
+    weight = torch.zeros(1)
+    average = Average([weight])
+    for value in (1.0, 2.0, 3.0):
+        weight.fill_(value)
+        average.update()
+    average.swap()
+    assert weight.item() == pytest.approx((6 * 1 + 24 * 2 + 60 * 3) / 90)
+    average.swap()
+    assert weight.item() == 3
+
+
+@pytest.mark.parametrize("select", ["best", "last"])
+def test_the_average_is_what_is_scored_and_saved_and_training_does_not_feel_it(select, corpus, quick):
+    given = quick | dict(epochs=3, select=select, batch_size=16)
+    plain, averaged = (train(Unlearns("unlearns", average=flag), corpus, **given) for flag in (False, True))
+    assert [e["loss"] for e in plain.record["history"]] == [e["loss"] for e in averaged.record["history"]]
+    assert not np.allclose(plain.scores["score"], averaged.scores["score"], atol=1e-3)
+    saved = Classifier(averaged)(corpus["text"][corpus["split"] == "validation"])
+    np.testing.assert_allclose(saved, averaged.part("planted", "validation")["score"], atol=1e-5)
+
+
+def test_appended_words_take_turns_on_the_hateful_test_texts():
+    corpus = pd.DataFrame(
+        {"id": list("abcd"), "text": list("ABCD"), "label": [1, 1, 0, 1], "split": ["train"] + ["test"] * 3}
+    )
+    rows = appended(corpus, WordList("w", ["x", "y", "##s", "z", "other"], ["x", "y", "##s", "z"]), tries=2)
+    assert rows["text"].tolist() == ["B x", "B y", "D z", "D x"] and rows["id"].tolist() == list("bbdd")

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
 from arlhad import __version__, fingerprint, hub, runs, scoring
 from arlhad.config import Settings
-from arlhad.data.corpora import READING, load_corpus, require_both_classes
+from arlhad.data.corpora import READING, require_both_classes
 from arlhad.data.splits import text_keys
 from arlhad.data.words import WordList, load_words
 from arlhad.errors import InputError
@@ -22,12 +22,13 @@ from arlhad.runs import Run
 from arlhad.storage import digest, lock
 
 if TYPE_CHECKING:
-    from arlhad.training.methods import Method
+    from arlhad.training.interface import Classical, Method
 
 # The parameters that shape the weights. The others name things that are known by their checksum
 # (the data, the model), or say where and on what a run is made.
 SHAPING = {"seed", "epochs", "max_length", "precision", "learning_rate", "batch_size", "schedule", "select",
            "patience", "frozen_layers", "train_on_validation", "threshold", "cleaning", "folds", "fold"}  # fmt: skip
+SHAPING_WITH_NO_ENCODER = {"seed", "train_on_validation", "threshold", "cleaning", "folds", "fold"}
 
 
 def train(
@@ -70,7 +71,7 @@ class Plan:
     method: "Method"
     corpus: pd.DataFrame
     settings: Settings
-    model: Path
+    model: Path | None  # None for a method with no encoder
     words: WordList
     reference: str | None  # the group that the others are compared with, if a column stands in for the list
     others: dict[str, pd.DataFrame]
@@ -80,27 +81,28 @@ class Plan:
         require_both_classes(corpus)
         if method.edit not in (None, "mask", "remove"):
             raise InputError(f"A method's edit is None, 'mask' or 'remove', not {method.edit!r}.")
-        model = hub.model_folder(settings.model)
-        width, depth, _ = hub.shape(model)
-        frozen = (
-            int(method.frozen_share * depth) if settings.frozen_layers is None else settings.frozen_layers
-        )
         resolved = {
             "method": method.name,
             "dataset": corpus.attrs.get("name", "data"),
             "cleaning": corpus.attrs.get("cleaning", "none"),
-            "learning_rate": settings.learning_rate or (2e-5 if width >= 768 else 1e-4),
-            "frozen_layers": frozen,
             "folds": corpus.attrs.get("folds"),
             "fold": corpus.attrs.get("fold", 0),
         }
+        if model := None if hasattr(method, "estimator") else hub.model_folder(settings.model):
+            width, depth, _ = hub.shape(model)
+            resolved["learning_rate"] = settings.learning_rate or (2e-5 if width >= 768 else 1e-4)
+            if settings.frozen_layers is None:
+                resolved["frozen_layers"] = int(method.frozen_share * depth)
+        else:
+            resolved |= {"model": "none", "save_model": False}
         settings = settings.model_copy(update=resolved)
         corpus = corpus.reset_index(drop=True)
         if settings.train_on_validation:
             corpus = corpus.assign(split=corpus["split"].replace("validation", "train"))
         others: dict[str, pd.DataFrame] = {}
+        words = load_words(settings.words, corpus, settings.encoding)
         for source in settings.evaluate_on:
-            other = load_corpus(source, cleaning=settings.cleaning, for_training=False)
+            other = scoring.other_corpus(source, corpus, words)
             if other.attrs["source"] != corpus.attrs.get("source"):  # its own test split is scored anyway
                 if other.attrs["name"] in (settings.dataset, *others):
                     raise InputError(
@@ -108,15 +110,7 @@ class Plan:
                     )
                 others[other.attrs["name"]] = other
         reference = scoring.reference_group(corpus) if "group" in corpus else None
-        return cls(
-            method,
-            corpus,
-            settings,
-            model,
-            load_words(settings.words, corpus, settings.encoding),
-            reference,
-            others,
-        )
+        return cls(method, corpus, settings, model, words, reference, others)
 
     @cached_property  # taken before training, which may change what a method's code reads
     def identity(self) -> dict[str, Any]:
@@ -124,11 +118,11 @@ class Plan:
         code, options = fingerprint.of_method(self.method)
         reads_list = self.method.edit or self.method.reads_word_list
         return {
-            "settings": self.settings.model_dump(include=SHAPING),
+            "settings": self.settings.model_dump(include=SHAPING if self.model else SHAPING_WITH_NO_ENCODER),
             "options": options,
             "method_code": code,
-            "training_code": fingerprint.of_library(*fingerprint.TRAINER),
-            "model": hub.model_digest(self.model),
+            "training_code": fingerprint.of_library(*fingerprint.TRAINER) if self.model else "",
+            "model": hub.model_digest(self.model) if self.model else None,
             "data": scoring.rows_checksum(self.corpus),
             "word_list": self.evaluation["groups"] if reads_list else None,
         }
@@ -140,6 +134,26 @@ class Plan:
         return {"groups": scoring.groups_checksum(self.corpus, self.words, self.reference), "others": others}
 
     def train(self) -> Run:
+        return self._fine_tune(self.model) if self.model else self._fit_estimator()
+
+    def _fit_estimator(self) -> Run:
+        began, rows = time.perf_counter(), self.corpus[self.corpus["split"] == "train"]
+        if self.method.edit or self.method.reads_word_list:
+            raise InputError("A method with no encoder cannot read the word list or edit its words.")
+        estimator = cast("Classical", self.method).estimator()
+        estimator.set_params(
+            **{k: self.settings.seed for k in estimator.get_params() if k.endswith("random_state")}
+        )
+        estimator.fit(rows["text"].tolist(), rows["label"].to_numpy())
+
+        def score(texts: list[str]) -> np.ndarray:
+            return estimator.predict_proba(texts)[:, 1]
+
+        own = score(self._held_out()["text"].tolist())
+        record = {"history": [], "epoch": 0, "recorded": [], "seconds": round(time.perf_counter() - began, 1)}
+        return self._store(_versions() | record, own, self._score_others(score), None)
+
+    def _fine_tune(self, model: Path) -> Run:
         from arlhad.training import trainer
         from arlhad.training.hardware import Hardware
         from arlhad.training.models import load_tokenizer
@@ -147,21 +161,21 @@ class Plan:
 
         began, settings, method = time.perf_counter(), self.settings, self.method
         hardware = Hardware.choose(settings.device, settings.precision)
-        tokenizer, truncated = load_tokenizer(self.model, settings.max_length), {}
+        tokenizer, truncated = load_tokenizer(model, settings.max_length), {}
 
         def examples(split: str, edit: Any = None) -> trainer.Examples:
             rows = self.corpus[self.corpus["split"] == split]
             texts = rows["text"].tolist()
             spans = [[match[:2] for match in found] for found in self.words.matches(texts)] if edit else []
             tokens, truncated[split] = tokenize(tokenizer, texts, settings.max_length, edit, spans)
-            return trainer.Examples(tokens, rows["label"].to_numpy())
+            return trainer.Examples(tokens, rows["label"].to_numpy(), tokenizer=tokenizer)
 
         train, validation, test = examples("train", method.edit), examples("validation"), examples("test")
         if cut := sum(truncated.values()):
             print(f"{cut:,} of {len(self.corpus):,} texts are cut to {settings.max_length} tokens.")
         if method.reads_word_list:
             train.has_spurious = self._training_groups()
-        fit = trainer.fit(method, self.model, train, validation, settings, hardware)
+        fit = trainer.fit(method, model, train, validation, settings, hardware)
         own = np.concatenate([fit.validation_scores, trainer.score(fit.learner, test.tokens)])
 
         def score(texts: list[str]) -> np.ndarray:
@@ -176,12 +190,12 @@ class Plan:
 
         listed = self._training_groups() if fit.recorded else None
         record = {
-            "code_version": __version__,
-            "libraries": runs.versions(),
+            **_versions(),
             **hardware.describe(),
             "history": fit.history,
             "epoch": fit.epoch,
             "truncated": truncated,
+            "notes": fit.notes,
             "recorded": [
                 row
                 for name, epochs in fit.recorded.items()
@@ -213,6 +227,9 @@ class Plan:
         rows = self.corpus[self.corpus["split"] == "train"]
         return scoring.groups(rows, self.words, self.reference)["has_spurious"].to_numpy(copy=True)
 
+    def _held_out(self) -> pd.DataFrame:
+        return pd.concat([self.corpus[self.corpus["split"] == split] for split in ("validation", "test")])
+
     def _seen(self) -> np.ndarray:
         return text_keys(self.corpus["text"][self.corpus["split"] != "test"]).to_numpy()
 
@@ -227,10 +244,9 @@ class Plan:
         return tables
 
     def _store(
-        self, record: dict[str, Any], own: np.ndarray, others: list[pd.DataFrame], save: Callable
+        self, record: dict[str, Any], own: np.ndarray, others: list[pd.DataFrame], save: Callable | None
     ) -> Run:
-        held_out = pd.concat([self.corpus[self.corpus["split"] == split] for split in ("validation", "test")])
-        table = scoring.score_rows(self.settings.dataset, held_out, own, self.words, self.reference)
+        table = scoring.score_rows(self.settings.dataset, self._held_out(), own, self.words, self.reference)
         scores = pd.concat([table, *others], ignore_index=True)
         ours = {
             "parameters": self.settings.model_dump(),
@@ -242,12 +258,17 @@ class Plan:
         record = ours | {key: value for key, value in record.items() if key not in ours}
 
         def save_model(folder: Path) -> None:
+            assert save
             save(folder, record, scores)
             np.save(folder / runs.SEEN, self._seen())
 
         return runs.write_run(
             Path(self.settings.output_dir), record, scores, save_model if self.settings.save_model else None
         )
+
+
+def _versions() -> dict[str, Any]:
+    return {"code_version": __version__, "libraries": runs.versions()}
 
 
 def _means(

@@ -19,8 +19,10 @@ from arlhad.storage import digest
 PACKAGE = Path(__file__).parent
 # Methods and losses are not among these: `of_method` follows the ones that a run uses,
 # so adding a method leaves the other methods' runs fresh.
-TRAINER = tuple(f"training/{name}.py" for name in ("trainer", "encoder", "packed", "tokens", "models"))
-FOLLOWED = ("arlhad.training.methods", "arlhad.training.losses")
+TRAINER = tuple(
+    f"training/{name}.py" for name in ("trainer", "averaging", "encoder", "packed", "tokens", "models")
+)
+FOLLOWED = tuple(f"arlhad.training.{name}" for name in ("interface", "methods", "peers", "losses"))
 Scalar = bool | int | float | str | None
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 RECORD, SCORES, MODEL, SEEN = "run.json", "scores.parquet", "model", "seen.npy"
 
+APPENDED = "appended"  # in `evaluate_on` and in the scores: the hateful test texts with a word added
 ANEW = "Training anew"
 
 
@@ -67,6 +68,14 @@ class Run:
         import pyarrow.parquet as pq
 
         return pq.ParquetFile(self.folder / SCORES).read(use_threads=False).to_pandas()
+
+    def part(self, corpus: str, split: str) -> "pd.DataFrame":
+        """The scores of one split of one corpus. Empty if the run has none."""
+        return self._parts.get((corpus, split), self.scores.iloc[:0])
+
+    @cached_property
+    def _parts(self) -> dict[Any, "pd.DataFrame"]:
+        return dict(iter(self.scores.groupby(["corpus", "split"])))
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"

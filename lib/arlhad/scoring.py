@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from arlhad.data.corpora import checksum
+from arlhad.data.corpora import checksum, load_corpus
 from arlhad.data.splits import text_keys
 from arlhad.data.words import WordList
 from arlhad.errors import InputError
+from arlhad.runs import APPENDED
 
 Scorer = Callable[[list[str]], np.ndarray]
 
@@ -51,6 +52,29 @@ def score_rows(
     table = pd.concat([table, groups(rows, words, reference), extra], axis=1)
     table.attrs = {}
     return table
+
+
+def other_corpus(source: str, corpus: pd.DataFrame, words: WordList) -> pd.DataFrame:
+    """An entry of `evaluate_on`, for a model trained on `corpus`."""
+    if source == APPENDED:
+        return appended(corpus, words)
+    return load_corpus(source, cleaning=corpus.attrs.get("cleaning", "none"), for_training=False)
+
+
+def appended(corpus: pd.DataFrame, words: WordList, tries: int = 8) -> pd.DataFrame:
+    """Each hateful test text `tries` times, with another identity word after it: an attempt at evasion.
+
+    The words take turns, and `group` names the one used. A list that marks no identity words gives all of its own.
+    """
+    choice = [word for word in words.identity or words.entries if not word.startswith("##")]
+    hateful = corpus.loc[
+        (corpus["split"] == "test") & (corpus["label"] == 1), ["id", "text", "label", "split"]
+    ]
+    rows = hateful.iloc[np.repeat(np.arange(len(hateful)), min(tries, len(choice)))].reset_index(drop=True)
+    rows = rows.assign(group=pd.array(np.resize(choice, len(rows)), dtype="str"))
+    rows["text"] += " " + rows["group"]
+    rows.attrs = {"name": APPENDED, "source": APPENDED}
+    return rows
 
 
 def unseen_test_rows(corpus: pd.DataFrame, seen: np.ndarray) -> pd.DataFrame:

@@ -1,21 +1,19 @@
-"""The figures. A method has one colour in all of them, from Paul Tol's colour-blind-safe muted palette."""
+"""The figures. A method has one colour in all of them, from Paul Tol's colour-blind-safe palettes."""
 
 import math
 import textwrap
 import zlib
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from arlhad.analysis.comparison import curves
+from arlhad.analysis.results import RECALL, Study
 from arlhad.markup import for_figure
 from arlhad.runs import Run
-
-if TYPE_CHECKING:
-    from arlhad.analysis.results import Study
 
 COLOURS = {
     "ce": "#BBBBBB",
@@ -27,6 +25,13 @@ COLOURS = {
     "ldam-remove": "#DDCC77",
     "arlhad": "#CC6677",
     "arlhad-fast": "#882255",
+    "ldam-weighted": "#AACC77",
+    "arlhad-ce": "#FFAABB",
+    "arlhad-shuffled": "#EE8866",
+    "tfidf": "#888888",
+    "jtt": "#77AADD",
+    "ear": "#CCBB44",
+    "groupdro": "#009988",
 }
 SPARE = ["#AA4499", "#EE7733", "#0077BB", "#555555"]
 CLASSES = {0: ("not hateful", "#0077BB"), 1: ("hateful", "#EE7733")}
@@ -58,7 +63,7 @@ def panels(
     return figure, list(axes.flat[:count])
 
 
-def error_rates(study: "Study") -> Figure:
+def error_rates(study: Study) -> Figure:
     """The paper's Figure 1, for every method: who is misclassified."""
     sides = "in the reference group" if study.chosen["sides"].iloc[0].startswith("groups") else None
     titles = {
@@ -85,6 +90,38 @@ def error_rates(study: "Study") -> Figure:
     axes[0].set_xlim(0, 1.75 * max(100 * study.chosen[list(titles)].max().max(), 1))
     axes[0].set_xticks([tick for tick in axes[0].get_xticks() if tick <= min(100, axes[0].get_xlim()[1])])
     axes[0].invert_yaxis()
+    figure.suptitle(for_figure(study.title))
+    return figure
+
+
+def fpeg_against_recall(study: Study, methods: Iterable[str]) -> Figure:
+    """A curve is a method at every threshold, and a dot a run at its own. The bars compare two thresholds."""
+    runs = study.of_methods(methods)
+    runs = runs if len(runs) else study.chosen
+    lines, (figure, (left, right)) = curves(runs), panels(2, size=(4.9, 3.5))
+    ticks = []
+    for place, (label, own) in enumerate(runs.groupby("label", sort=False)):
+        name, shade = for_figure(textwrap.fill(label, 22)), colour(own["method"].iloc[0])
+        curve = lines[lines["label"] == label].groupby("recall")["fpeg"].agg(["mean", "std"])
+        left.plot(
+            curve["mean"], color=shade, label=f"{for_figure(label)}, {len(own)} run{'s' * (len(own) > 1)}"
+        )
+        band = (curve["mean"] + sign * curve["std"] for sign in (-1, 1))
+        left.fill_between(curve.index, *band, color=shade, alpha=0.12, linewidth=0)
+        left.scatter(1 - own["fnr"], own["fpeg"], color=shade, s=16, zorder=3)
+        for shift, key, face in [(-0.2, "fpeg", "white"), (0.2, "fpeg_at_recall", shade)]:
+            mean, recall = own[key].mean(), (1 - own["fnr"] if key == "fpeg" else own["recall"]).mean()
+            bar = right.bar(
+                place + shift, mean, 0.36, yerr=np.nan_to_num(own[key].std()), color=face, edgecolor=shade
+            )
+            right.bar_label(bar, [f"{mean:.3f}\n({recall:.0%})"], padding=2, fontsize=8)
+        ticks.append(name)
+    left.set(xlabel="Recall on the test split", ylabel="FPEG", ylim=(0, None))
+    left.set_title("Lines: every threshold. Dots: each run's own", fontsize=9)
+    left.legend(loc="upper left")
+    right.set(xticks=range(len(ticks)), xticklabels=ticks, ylabel="FPEG (and test recall)")
+    right.set_title(f"Open: own threshold. Filled: validation recall of {RECALL:.2f}", fontsize=9)
+    right.margins(y=0.18)
     figure.suptitle(for_figure(study.title))
     return figure
 

@@ -12,9 +12,7 @@ from arlhad.runs import Run
 
 def with_texts(run: Run, corpus: pd.DataFrame) -> pd.DataFrame:
     """The validation texts with their scores. Errors are read there, so that the test split stays unseen."""
-    scores = run.scores[
-        (run.scores["corpus"] == run.parameters["dataset"]) & (run.scores["split"] == "validation")
-    ]
+    scores = run.part(run.parameters["dataset"], "validation")
     rows = corpus[corpus["split"] == "validation"][["id", "text", "label"]].reset_index(drop=True)
     if rows["id"].tolist() != scores["id"].tolist():
         raise InputError(f"{run.folder} was not made from this corpus's validation split.")

@@ -16,10 +16,12 @@ import pandas as pd
 
 from arlhad.analysis.metrics import evaluate, threshold_at_recall
 from arlhad.errors import InputError
-from arlhad.runs import Run, find_runs
+from arlhad.runs import APPENDED, Run, find_runs
 from arlhad.storage import digest
 
-ORDER = ["ce", "rw", "rw-mask", "rw-remove", "ldam", "ldam-mask", "ldam-remove", "arlhad", "arlhad-fast"]
+PAPER = ["rw", "rw-mask", "rw-remove", "ldam", "ldam-mask", "ldam-remove", "arlhad"]
+CONTROLS = ["ldam-weighted", "arlhad-ce", "arlhad-shuffled"]
+ORDER = ["ce", *PAPER, "arlhad-fast", *CONTROLS, "tfidf", "jtt", "ear", "groupdro"]
 RECALL = 0.7
 
 
@@ -36,26 +38,29 @@ class Results:
         if not found:
             raise InputError(" ".join([f"There is no finished run under {folder}.", *problems]))
         results = cls.of(found)
-        results.warnings = [f"Left out: {problem}" for problem in problems] + results._missing(Path(folder))
+        results.warnings = [f"Left out: {problem}" for problem in problems]
+        results.warnings += results._missing(Path(folder)) + results._trainers()
         return results
 
     @classmethod
     def of(cls, runs: Iterable[Run]) -> "Results":
         rows = pd.DataFrame([row for run in runs for row in _rows(run)])
         rank = rows["method"].map(lambda name: ORDER.index(name) if name in ORDER else len(ORDER))
-        rows = rows.assign(rank=rank).sort_values(
-            ["dataset", "rank", "method", "seed", "fold"], kind="stable"
+        fewer = [-len(run.record["evaluation"]["others"]) for run in rows["run"]]
+        rows = rows.assign(rank=rank, fewer=fewer).sort_values(
+            ["dataset", "rank", "method", "seed", "fold", "fewer"], kind="stable"
         )
         # A copy of a run, or the same training scored once more, is not another seed.
+        # Of those, the one that was scored on the most corpora stands for the rest.
         rows = rows.drop_duplicates(["study", "variant", "seed", "fold", "corpus", "corpus_checksum"])
-        return cls(rows.drop(columns="rank").reset_index(drop=True), [])
+        return cls(rows.drop(columns=["rank", "fewer"]).reset_index(drop=True), [])
 
     def studies(self) -> list["Study"]:
         own = self.rows[self.rows["corpus"] == self.rows["dataset"]]
         studies: list[Study] = []
         for _, alike in own.groupby("ground", sort=False):
-            # Another system's scores stand beside those of each model of ours.
-            imported, ours = alike[alike["code"] == ""], alike[alike["code"] != ""]
+            # Scores that come from no encoder of ours stand beside those of each one.
+            imported, ours = alike[alike["trainer"] == ""], alike[alike["trainer"] != ""]
             parts = [pd.concat([rows, imported]) for _, rows in ours.groupby("study", sort=False)]
             studies += map(Study.of, parts or [imported])
         titles = [study.title for study in studies]
@@ -63,6 +68,16 @@ class Results:
             if titles.count(study.title) > 1:
                 study.title += f" (data, list or weights {study.rows['study'].iloc[0][:6]})"
         return studies
+
+    def _trainers(self) -> list[str]:
+        """Methods that stand in one table, though the trainer's code changed between them."""
+        notes = []
+        for study in self.studies():
+            ours = study.rows[study.rows["trainer"] != ""]
+            if len(versions := ours.groupby("trainer", sort=False)["method"].unique()) > 1:
+                lists = "; ".join(f"{code[:4]} for {', '.join(names)}" for code, names in versions.items())
+                notes.append(f"The trainer's code differs on {study.dataset}: {lists}.")
+        return notes
 
     def _missing(self, folder: Path) -> list[str]:
         """Seeds that a batch planned, or that another method of the same study has."""
@@ -75,7 +90,7 @@ class Results:
                     gaps.setdefault((dataset, method), set()).add((seed, fold))
         for study in self.studies():
             repeats = set(zip(study.rows["seed"], study.rows["fold"], strict=True))
-            for label, rows in study.rows[study.rows["code"] != ""].groupby("label", sort=False):
+            for label, rows in study.chosen[study.chosen["trainer"] != ""].groupby("label", sort=False):
                 if lacking := repeats - set(zip(rows["seed"], rows["fold"], strict=True)):
                     gaps.setdefault((study.dataset, str(label)), set()).update(lacking)
         return [
@@ -105,7 +120,7 @@ class Study:
             if not scores.empty:
                 shared = scores.dropna()  # the seeds that all of them have
                 chosen.add((scores if shared.empty else shared).mean().idxmax())
-        first = rows.iloc[0]
+        first = rows.iloc[(rows["trainer"] != "").argmax()]
         rows = rows.assign(
             label=rows["variant"].map(variant_labels(rows)), chosen=rows["variant"].isin(chosen)
         )
@@ -115,21 +130,31 @@ class Study:
     def chosen(self) -> pd.DataFrame:
         return self.rows[self.rows["chosen"]]
 
+    def of_methods(self, names: Iterable[str]) -> pd.DataFrame:
+        """The chosen runs of those of these methods that the study has."""
+        return self.chosen[self.chosen["method"].isin(list(names))]
+
     def shared_settings(self) -> dict[str, Any]:
         settings = list(self.chosen["settings"])
         return {k: v for k, v in settings[0].items() if all(other.get(k, v) == v for other in settings)}
 
 
+def scored(row: Any, corpus: str | None = None, split: str = "test") -> pd.DataFrame:
+    """The stored scores behind a row of `Study.rows`, on its own corpus unless another is named."""
+    return row.run.part(corpus or row.dataset, split)
+
+
 def variant_labels(rows: pd.DataFrame) -> dict[str, str]:
     """Each variant's method, with whatever differs from the method's other variants or from the usual."""
     variants = rows.drop_duplicates("variant")
-    everyone: list[dict] = [
-        row.settings | {"trainer": row.trainer[:4]} if row.code else {} for row in variants.itertuples()
+    everyone: list[dict] = [row.settings if row.code else {} for row in variants.itertuples()]
+    one_each = [
+        own for own, again in zip(everyone, variants["method"].duplicated(), strict=True) if not again
     ]
     labels = {}
     for row, own in zip(variants.itertuples(), everyone, strict=True):
         siblings = variants[variants["method"] == row.method]
-        usual = {name: _commonest(other[name] for other in everyone if name in other) for name in own}
+        usual = {name: _commonest(other[name] for other in one_each if name in other) for name in own}
         shown = {name: value for name, value in own.items() if value != usual[name]}
         for values, others in ((row.settings, siblings["settings"]), (row.options, siblings["options"])):
             shown |= {
@@ -162,6 +187,7 @@ def _rows(run: Run) -> Iterable[dict[str, Any]]:
     )
     data = [record["data"]["checksum"], folds] if folds else identity["data"]
     base = {
+        "run": run,
         "folder": run.folder,
         "ground": digest([given["dataset"], data, groups]),
         "study": digest([given["dataset"], data, identity.get("model"), groups]),
@@ -184,10 +210,11 @@ def _rows(run: Run) -> Iterable[dict[str, Any]]:
         return evaluate(label[rows], score[rows], listed[rows], threshold)
 
     validation = (corpus == given["dataset"]) & (split == "validation")
-    equal_recall = threshold_at_recall(label[validation], score[validation], RECALL)
+    base["equal_recall"] = equal_recall = threshold_at_recall(label[validation], score[validation], RECALL)
     base["validation_f1"] = metrics(validation, given["threshold"])["macro_f1"]
-    base["validation_fpeg_at_recall"] = metrics(validation, equal_recall)["fpeg"]
-    for name in dict.fromkeys(corpus):
+    at = metrics(validation, equal_recall)
+    base |= {"validation_f1_at_recall": at["macro_f1"], "validation_fpeg_at_recall": at["fpeg"]}
+    for name in [name for name in pd.unique(corpus) if name != APPENDED]:
         test = (corpus == name) & (split == "test")
         at = metrics(test, equal_recall)
         moved = {"macro_f1_at_recall": at["macro_f1"], "fpeg_at_recall": at["fpeg"], "recall": 1 - at["fnr"]}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from arlhad.analysis import papers
-from arlhad.analysis.results import Results, Study
+from arlhad.analysis.results import Results, Study, scored
 from arlhad.runs import Run
 
 METRICS = {
@@ -36,10 +36,10 @@ def summary(rows: pd.DataFrame, by: Mapping[str, str], metrics: Mapping[str, str
     return table.rename_axis(list(by.values()))
 
 
-def table_2(study: Study, with_paper: bool = True) -> pd.DataFrame:
+def table_2(study: Study) -> pd.DataFrame:
     """Test metrics at each run's own threshold, with the paper's line under ours where it has one."""
     ours = summary(study.chosen, {"label": "Method"}, METRICS)
-    if not with_paper or study.dataset not in papers.ARLHAD_TABLE_2.index:
+    if study.dataset not in papers.ARLHAD_TABLE_2.index:
         return ours
     theirs, lines = papers.ARLHAD_TABLE_2.loc[study.dataset], {}
     for label, method in study.chosen.drop_duplicates("label")[["label", "method"]].itertuples(index=False):
@@ -53,9 +53,11 @@ def table_2(study: Study, with_paper: bool = True) -> pd.DataFrame:
 
 
 def headline(results: Results) -> str:
-    """Each study's Table 2 as plain text, for a terminal."""
+    """Each study's Table 2 and its FPEG at equal recall, as plain text for a terminal."""
+    shown = METRICS | {"fpeg_at_recall": "At equal recall"}
     parts = [
-        f"{s.title}\n{table_2(s, with_paper=False).rename_axis(None).to_string()}" for s in results.studies()
+        f"{s.title}\n{summary(s.chosen, {'label': ''}, shown).rename_axis(None).to_string()}"
+        for s in results.studies()
     ]
     notes = [papers.DIFFERENCES["planted"]] * ("planted" in set(results.rows["dataset"]))
     return "\n\n".join(parts + notes + results.warnings)
@@ -85,6 +87,7 @@ def ablation(study: Study) -> pd.DataFrame:
     rows = study.rows[study.rows.groupby("method")["variant"].transform("nunique") > 1]
     rows = rows.assign(chosen=rows["chosen"].map({True: "yes", False: ""}))
     shown = {"validation_f1": "Validation macro-F1", "macro_f1": "Test macro-F1", "fpeg": "Test FPEG"}
+    shown |= {"macro_f1_at_recall": "Macro-F1 at equal recall", "fpeg_at_recall": "FPEG at equal recall"}
     return summary(rows, {"label": "Method", "chosen": "Chosen"}, shown)
 
 
@@ -112,10 +115,7 @@ def by_group(study: Study) -> pd.DataFrame:
         return pd.DataFrame()
     parts = []
     for row in study.chosen.itertuples():
-        scores = Run.read(row.folder).scores
-        harmless = scores[
-            (scores["corpus"] == row.dataset) & (scores["split"] == "test") & (scores["label"] == 0)
-        ]
+        harmless = scored(row).query("label == 0")
         flagged = (harmless["score"] >= row.settings["threshold"]).groupby(
             harmless["group"].replace("", "(none)")
         )

@@ -25,9 +25,10 @@ def pending(plan: Plan) -> list[tuple[Job, str]]:
 
 def prepare(jobs: Iterable[Job], offline_later: bool = False) -> None:
     """Fetches and reads each model, corpus and word list once, so that no run finds one missing or broken."""
-    from arlhad.data.corpora import READING, corpus_of, load_corpus, require_both_classes
+    from arlhad.data.corpora import READING, corpus_of, require_both_classes
     from arlhad.data.unlabelled import check_texts
     from arlhad.data.words import load_words
+    from arlhad.scoring import other_corpus
 
     seen = set()
     for job in jobs:
@@ -42,9 +43,10 @@ def prepare(jobs: Iterable[Job], offline_later: bool = False) -> None:
                 seen.add(key)
                 corpus = corpus_of(settings)
                 require_both_classes(corpus)
-                load_words(settings.words, corpus, settings.encoding).matches([""])
+                words = load_words(settings.words, corpus, settings.encoding)
+                words.matches([""])
                 for name in settings.evaluate_on:
-                    load_corpus(name, cleaning=corpus.attrs["cleaning"], for_training=False)
+                    other_corpus(name, corpus, words)
 
 
 def disk_needed(plan: Plan, jobs: list[Job]) -> tuple[int, int]:

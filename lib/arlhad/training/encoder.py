@@ -1,5 +1,6 @@
 """A transformers classifier as the trainer calls it: unpadded tokens in, logits and first-token states out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,8 @@ class Encoder(nn.Module):
 
     `frozen_layers` keeps the embeddings and that many lower layers fixed. `micro_batch` bounds the texts
     whose activations are held at once: each part is run again in the backward pass, so the loss still
-    sees the whole batch. `vocabulary` lists the token ids of the training set.
+    sees the whole batch. `vocabulary` lists the token ids of the training set. `from_attention` is that of a
+    `Method`: training then takes the stock path, which has the attention matrices.
     """
 
     def __init__(
@@ -62,27 +64,34 @@ class Encoder(nn.Module):
         frozen_layers: int = 0,
         micro_batch: int | None = None,
         vocabulary: np.ndarray | None = None,
+        from_attention: Callable[[Tensor, Tensor], Tensor] | None = None,
     ) -> None:
         super().__init__()
         self.model, self.frozen_layers, self.micro_batch = model, frozen_layers, micro_batch
         self.seen_words: SeenWords | None = None
         self.frozen_states: dict[bytes, Tensor] = {}
-        self.room = FROZEN_STATES_BYTES
+        self.room, self.from_attention = FROZEN_STATES_BYTES, from_attention
+        if from_attention:
+            model.set_attn_implementation("eager")
         if frozen_layers:
             self._freeze()
-        elif is_bert(model) and vocabulary is not None:
+        elif is_bert(model) and vocabulary is not None and not from_attention:
             self.seen_words = SeenWords(model.get_input_embeddings(), vocabulary)
 
-    def forward(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
-        """Logits [texts, outputs] and the last layer's first-token states [texts, hidden], in fp32."""
+    def forward(self, tokens: Tokens) -> tuple[Tensor, ...]:
+        """Logits [texts, outputs] and the last layer's first-token states [texts, hidden], in fp32.
+
+        In training, the values of `from_attention` follow.
+        """
         order = np.argsort(-tokens.lengths, kind="stable")
         tokens, device, seed = tokens[order], self.model.device, dropout_seed(self)
-        fast, size = is_bert(self.model), self.micro_batch or len(tokens)
+        watch = self.from_attention if self.training else None
+        fast, size = is_bert(self.model) and not watch, self.micro_batch or len(tokens)
 
-        def run(part: slice, *_: Tensor) -> tuple[Tensor, Tensor]:
+        def run(part: slice, *_: Tensor) -> tuple[Tensor, ...]:
             if fast:
                 return self._packed(tokens[part], Layout(tokens.lengths, device, seed, part))
-            return self._stock(tokens[part])
+            return self._stock(tokens[part], watch)
 
         # The stock path pads, so it takes a bucket at a time.
         groups = [slice(0, len(tokens))] if fast else Layout(tokens.lengths, device).buckets()
@@ -91,10 +100,7 @@ class Encoder(nn.Module):
         back = to_device(np.argsort(order), device)
         # checkpoint replays the random state of its tensors' devices alone, so it is handed one.
         outputs = [checkpoint(run, part, back, use_reentrant=False) if again else run(part) for part in parts]
-        logits, hidden = (
-            torch.cat(pieces).float().index_select(0, back) for pieces in zip(*outputs, strict=True)
-        )
-        return logits, hidden
+        return tuple(torch.cat(pieces).float().index_select(0, back) for pieces in zip(*outputs, strict=True))
 
     @torch.no_grad()
     def stock_model(self) -> Any:
@@ -136,14 +142,16 @@ class Encoder(nn.Module):
                 self.room -= x.nbytes
         return torch.cat([states[key] for key in keys])
 
-    def _stock(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
+    def _stock(self, tokens: Tokens, watch: Callable[[Tensor, Tensor], Tensor] | None) -> tuple[Tensor, ...]:
         inside = np.arange(tokens.lengths.max()) < tokens.lengths[:, None]
         ids = np.full(inside.shape, self.model.config.pad_token_id or 0)
         ids[inside] = tokens.ids
         device = self.model.device
         mask = to_device(inside.astype(np.int64), device)
-        output = self.model(input_ids=to_device(ids, device), attention_mask=mask, output_hidden_states=True)
-        return output.logits, output.hidden_states[-1][:, 0]
+        wanted = {"output_hidden_states": True, "output_attentions": bool(watch)}
+        output = self.model(input_ids=to_device(ids, device), attention_mask=mask, **wanted)
+        watched = [watch(torch.stack(output.attentions, 1), mask.bool())] if watch else []
+        return output.logits, output.hidden_states[-1][:, 0], *watched
 
     def _freeze(self) -> None:
         base, depth = self.model.base_model, self.model.config.num_hidden_layers

@@ -27,3 +27,13 @@ def ldam(logits: Tensor, labels: Tensor, deltas: Tensor, scale: float = 1.0) -> 
 def adversary_weights(g: Tensor, floor: float = 1e-4) -> Tensor:
     """λ_i = 1 + n · g_i / Σ g, for `g` [n] in [0, 1]. They average 2 while the mean of g is above `floor`."""
     return 1 + g / g.mean().clamp(min=floor)
+
+
+def attention_entropy(attention: Tensor, mask: Tensor) -> Tensor:
+    """Σ_layers mean_i H(softmax_j(mean_heads a_ij)), for each text, over the tokens i and j in `mask` [n, tokens].
+
+    `attention` [n, layers, heads, tokens, tokens] holds probabilities already. EAR takes the softmax again.
+    """
+    log_p = attention.float().mean(2).masked_fill(~mask[:, None, None], -1e4).log_softmax(-1)
+    entropy = -(log_p.exp() * log_p).sum((1, 3))
+    return (entropy * mask).sum(1) / mask.sum(1)

@@ -1,58 +1,18 @@
-"""What a method is, and the table of those that have a name.
+"""The ARLHAD paper's methods with their controls, and the table of all that have a name.
 
-Notebooks 02 and 03 write these same classes out in their cells. A test keeps the two alike.
+The notebooks write these same classes out in their cells. A test keeps the two alike.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Iterable
+from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from arlhad.errors import unknown
+from arlhad.training.interface import Batch, Method, Task
 from arlhad.training.losses import adversary_weights, balanced_weights, cross_entropy, ldam, margins
-from arlhad.training.tokens import Edit, Tokens
-
-
-@dataclass
-class Batch:
-    """What a method sees at each step: n texts, in the order of `indices`."""
-
-    logits: Tensor  # [n, 2], from the learner
-    labels: Tensor  # [n]
-    counts: Tensor  # [2], the training texts of each class
-    hidden: Tensor  # [n, hidden], the learner's last state of the first token
-    indices: Tensor  # [n], the rows of the training split
-    epoch: int  # from 0
-    tokens: Tokens  # the input of an encoder from `Task.new_encoder`
-    has_spurious: Tensor | None = None  # [n], only for a method that reads the word list
-    record: dict[str, Tensor] = field(default_factory=dict)  # put [n] values here to follow them in training
-
-
-@dataclass
-class Task:
-    """What a method may build its own parts from."""
-
-    hidden_size: int
-    labels: Tensor  # of the whole training split
-    new_encoder: Callable[[int], nn.Module]  # another pretrained encoder, with that many outputs
-
-
-@dataclass
-class Method:
-    """A way to turn a batch into a loss. Its fields are its options, and are stored with each run."""
-
-    name: str
-    edit: Edit | None = None  # masks or removes the listed words in the training texts
-    reads_word_list: ClassVar[bool] = False  # whether `loss` wants `batch.has_spurious`
-    frozen_share: ClassVar[float] = 0.0  # of the encoder's layers, unless `frozen_layers` is set
-
-    def setup(self, task: Task) -> None:
-        """Builds the method's own parts. Modules and parameters set on `self` train beside the learner."""
-
-    def loss(self, batch: Batch) -> Tensor | tuple[Tensor, Tensor]:
-        """The learner's loss for each example, or a pair: that, and the loss of the method's own parts."""
-        return cross_entropy(batch.logits, batch.labels)
+from arlhad.training.peers import Ear, GroupDro, Jtt, TfIdf
 
 
 @dataclass
@@ -100,6 +60,17 @@ class FastArlhad(Arlhad):
         return self.adversary(batch.hidden.detach())[:, 0].float().sigmoid()
 
 
+@dataclass
+class ShuffledArlhad(Arlhad):
+    """A control: the adversary plays as ever, but each of its weights goes to a random text of the batch."""
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        _, adversary = super().loss(batch)
+        weights = batch.record["weight"].detach()
+        batch.record["weight"] = weights[torch.randperm(len(weights), device=weights.device)]
+        return batch.record["weight"] * Ldam.loss(self, batch), adversary
+
+
 METHODS = [
     Method("ce"),
     Reweight("rw"),
@@ -110,6 +81,13 @@ METHODS = [
     Ldam("ldam-remove", edit="remove"),
     Arlhad("arlhad"),
     FastArlhad("arlhad-fast"),
+    Ldam("ldam-weighted", class_weights=True),
+    Arlhad("arlhad-ce", margin=0.0),
+    ShuffledArlhad("arlhad-shuffled"),
+    Jtt("jtt"),
+    GroupDro("groupdro"),
+    Ear("ear"),
+    TfIdf("tfidf"),
 ]
 
 

@@ -1,7 +1,7 @@
 """BERT's own modules, run on texts laid end to end: the same arithmetic with none spent on padding.
 
 Everything but attention treats a token alone, so it needs no layout. For attention, texts of like length
-form a bucket, and are padded to its width for those few products only.
+form a bucket, and are padded to its width for those few products only. FlashAttention needs not even that.
 """
 
 from collections.abc import Iterator
@@ -62,6 +62,11 @@ class Layout:
     def first(self) -> Tensor:
         """The row of each text's first token."""
         return self.tensor(np.cumsum(self.lengths) - self.lengths)
+
+    @cached_property
+    def edges(self) -> Tensor:
+        """The row at which each text starts, and then the number of rows."""
+        return self.tensor(np.cumsum([0, *self.lengths], dtype=np.int32))
 
     @cached_property
     def pad(self) -> Tensor:
@@ -126,6 +131,11 @@ def layer(block: Any, x: Tensor, layout: Layout, rows: Tensor | None = None) -> 
 def attention(module: Any, x: Tensor, layout: Layout, first_only: bool) -> Tensor:
     """Each token's attention over its own text: [tokens, hidden], or [texts, hidden] for first tokens."""
     heads, size = module.num_attention_heads, module.attention_head_size
+    query = module.query(x.index_select(0, layout.first) if first_only else x)
+    key, value = module.key(x), module.value(x)
+    p = module.dropout.p if layout.seed is not None else 0.0
+    if has_flash(query, size):
+        return flash(*(rows.view(-1, heads, size) for rows in (query, key, value)), layout, p).flatten(1)
     shapes = [(len(mask), mask.shape[-1]) for mask in layout.masks]
     query_shapes = [(n, 1) for n, _ in shapes] if first_only else shapes
 
@@ -136,10 +146,8 @@ def attention(module: Any, x: Tensor, layout: Layout, first_only: bool) -> Tenso
     def padded(rows: Tensor) -> Tensor:
         return rows.index_select(0, layout.pad)
 
-    asking = module.query(x.index_select(0, layout.first)) if first_only else padded(module.query(x))
-    queries = by_bucket(asking, query_shapes)
-    keys, values = by_bucket(padded(module.key(x)), shapes), by_bucket(padded(module.value(x)), shapes)
-    p = module.dropout.p if layout.seed is not None else 0.0
+    queries = by_bucket(query if first_only else padded(query), query_shapes)
+    keys, values = by_bucket(padded(key), shapes), by_bucket(padded(value), shapes)
     groups = zip(queries, keys, values, layout.masks, strict=True)
     if p > 0 and layout.device.type == "cpu":  # torch has no fused attention with dropout for CPUs
         cells = [heads * n * q * k for (n, q), (_, k) in zip(query_shapes, shapes, strict=True)]
@@ -152,3 +160,25 @@ def attention(module: Any, x: Tensor, layout: Layout, first_only: bool) -> Tenso
         outputs = [F.scaled_dot_product_attention(q, k, v, mask.to(q.dtype), p) for q, k, v, mask in groups]
     context = torch.cat([output.transpose(1, 2).reshape(-1, heads * size) for output in outputs])
     return context if first_only else context.index_select(0, layout.unpad)
+
+
+def has_flash(query: Tensor, head_size: int) -> bool:
+    """FlashAttention wants half precision, an Ampere or later card, and heads of a multiple of 8."""
+    if not query.is_cuda or query.dtype == torch.float32 or head_size % 8 or head_size > 128:
+        return False
+    built = torch.backends.cuda.is_flash_attention_available() and torch.backends.cuda.flash_sdp_enabled()
+    return built and not torch.version.hip and torch.cuda.get_device_capability(query.device)[0] >= 8
+
+
+def flash(query: Tensor, key: Tensor, value: Tensor, layout: Layout, p: float) -> Tensor:
+    """Attention with no padding, on [rows, heads, size]. `query` has a row for each token, or for each text.
+
+    This is the operator behind torch's nested tensors and `varlen_attn`. The latter has no dropout.
+    """
+    longest, texts = int(layout.lengths[0]), len(layout.lengths)
+    asking = (layout.edges, longest)
+    if len(query) < len(key):
+        asking = (torch.arange(texts + 1, dtype=torch.int32, device=layout.device), 1)
+    return torch.ops.aten._flash_attention_forward(
+        query, key, value, asking[0], layout.edges, asking[1], longest, p, False, False
+    )[0]

@@ -14,9 +14,10 @@ from arlhad.analysis.metrics import Confusion
 from arlhad.config import Settings
 from arlhad.errors import InputError
 from arlhad.progress import Progress
+from arlhad.training.averaging import Average
 from arlhad.training.encoder import Encoder
 from arlhad.training.hardware import Hardware
-from arlhad.training.methods import Batch, Method, Task
+from arlhad.training.interface import Batch, Method, Task
 from arlhad.training.models import new_classifier
 from arlhad.training.packed import to_device
 from arlhad.training.tokens import Tokens
@@ -27,11 +28,13 @@ class Examples:
     tokens: Tokens
     labels: np.ndarray
     has_spurious: np.ndarray | None = None
+    tokenizer: Any = None
 
 
 @dataclass
 class Fit:
     learner: Encoder
+    notes: dict[str, Any]
     epoch: int = 0  # the one whose weights the learner holds, from 1
     validation_scores: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -49,15 +52,22 @@ class Trainer:
         self.train, self.hardware, device = train, hardware, hardware.device
         vocabulary = np.unique(train.tokens.ids)
 
-        def new_encoder(outputs: int) -> Encoder:
-            model = new_classifier(folder, outputs)
-            return Encoder(model, settings.frozen_layers or 0, settings.micro_batch, vocabulary).to(device)
+        def new_encoder(outputs: int, from_attention: Any = None) -> Encoder:
+            model, frozen = new_classifier(folder, outputs), settings.frozen_layers or 0
+            return Encoder(model, frozen, settings.micro_batch, vocabulary, from_attention).to(device)
 
-        self.learner = new_encoder(2)
+        def first_pass(other: Method, epochs: int) -> Tensor:
+            brief = settings.model_copy(update={"epochs": epochs, "select": "last", "patience": None})
+            return to_device(fit(other, folder, train, train, brief, hardware).validation_scores, device)
+
+        self.method = copy.deepcopy(method)  # so the caller's can be trained again from the start
+        self.learner = new_encoder(2, self.method.from_attention)
         self.labels = torch.tensor(train.labels, dtype=torch.long, device=device)
         self.counts = torch.bincount(self.labels, minlength=2).float()
-        self.method = copy.deepcopy(method)  # so the caller's can be trained again from the start
-        self.method.setup(Task(self.learner.model.config.hidden_size, self.labels, new_encoder))
+        listed = None if train.has_spurious is None else to_device(train.has_spurious, device)
+        width = self.learner.model.config.hidden_size
+        self.task = Task(width, self.labels, train.tokens, train.tokenizer, listed, new_encoder, first_pass)
+        self.method.setup(self.task)
         self.parts = nn.Module()
         for name, part in vars(self.method).items():
             if isinstance(part, nn.Module | nn.Parameter):
@@ -67,23 +77,23 @@ class Trainer:
         weights = [weight for weight in self.players.parameters() if weight.requires_grad]
         self.optimizer = torch.optim.Adam(weights, settings.learning_rate, fused=True)
         self.scaler = hardware.scaler()
+        self.average = Average(w for w in self.learner.parameters() if w.requires_grad and method.average)
 
     def step(self, rows: np.ndarray, epoch: int = 0) -> tuple[Tensor, dict[str, Tensor]]:
         """Trains on these rows. Returns the learner's mean loss, and what the method recorded."""
         tokens, indices = self.train.tokens[rows], to_device(rows, self.hardware.device)
-        listed = self.train.has_spurious
-        has_spurious = None if listed is None else to_device(listed[rows], self.hardware.device)
+        listed = None if self.task.has_spurious is None else self.task.has_spurious[indices]
         with self.hardware.autocast():
-            logits, hidden = self.learner(tokens)
-            batch = Batch(
-                logits, self.labels[indices], self.counts, hidden, indices, epoch, tokens, has_spurious
-            )
+            logits, hidden, *attention = self.learner(tokens)
+            labels = self.labels[indices]
+            batch = Batch(logits, labels, self.counts, hidden, indices, epoch, tokens, listed, *attention)
             returned = self.method.loss(batch)
             losses = [loss.mean() for loss in (returned if isinstance(returned, tuple) else [returned])]
         self.scaler.scale(sum(losses)).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
+        self.average.update()
         return losses[0].detach(), {name: value.detach().float() for name, value in batch.record.items()}
 
 
@@ -97,7 +107,12 @@ def fit(
 ) -> Fit:
     """Trains the model in `folder`, and leaves it at the epoch that `settings.select` names."""
     trainer = Trainer(method, folder, train, settings, hardware)
-    learner, result, best_f1, best_weights = trainer.learner, Fit(trainer.learner), -1.0, None
+    learner, result, best_f1, best_weights = (
+        trainer.learner,
+        Fit(trainer.learner, trainer.task.notes),
+        -1.0,
+        None,
+    )
     shuffler, starts = np.random.default_rng(settings.seed), range(0, len(train.labels), settings.batch_size)
     with Progress(settings.epochs * len(train.tokens.ids), hardware.describe()) as progress:
         for epoch in range(settings.epochs):
@@ -119,6 +134,7 @@ def fit(
                 values = torch.cat([record[name] for _, record in steps]).cpu().numpy()
                 result.recorded.setdefault(name, []).append((order, values))
 
+            trainer.average.swap()  # it is the average, if there is one, that is scored and kept
             scores = score(learner, validation.tokens)
             f1 = (
                 Confusion.of(validation.labels, scores >= settings.threshold).macro_f1
@@ -134,6 +150,8 @@ def fit(
                     best_weights = {name: weight.detach().to("cpu", copy=True) for name, weight in trained}
             elif settings.patience and epoch + 1 - result.epoch >= settings.patience:
                 break
+            if epoch + 1 < settings.epochs:
+                trainer.average.swap()
     if result.epoch < len(result.history):
         learner.load_state_dict(best_weights, strict=False)
     return result
@@ -146,7 +164,7 @@ def score(encoder: Encoder, tokens: Tokens) -> np.ndarray:
     Always in fp32: in half precision a score would depend on the texts that share its batch.
     """
     encoder.eval()
-    budget = 2048 if encoder.model.device.type == "cpu" else 16384  # tokens: a CPU wants them in its cache
+    budget = 1024 if encoder.model.device.type == "cpu" else 16384  # tokens: a CPU wants them in its cache
     order, scores = np.argsort(-tokens.lengths, kind="stable"), np.empty(len(tokens), np.float32)
     if len(tokens):
         batches = np.split(order, np.flatnonzero(np.diff(np.cumsum(tokens.lengths[order]) // budget)) + 1)

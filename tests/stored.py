@@ -1,0 +1,57 @@
+"""Run folders of eight made-up texts, whose metrics can be worked by hand."""
+
+import pandas as pd
+
+from arlhad.analysis.results import Results
+from arlhad.runs import write_run
+
+LABELS, LISTED = [0, 0, 0, 0, 0, 0, 1, 1], [1, 1, 1, 1, 0, 0, 1, 0]
+SOME, RIGHT = [0.9, 0.5, 0.2, 0.1, 0.3, 0.1, 0.8, 0.4], LABELS
+WORDS = [["a", "b"], ["b"], ["b"], ["b"], [], [], ["a"], []]  # "a" is an identity word
+TEXTS = pd.DataFrame(
+    {"id": list("stuvwxyz"), "label": LABELS, "has_spurious": map(bool, LISTED), "words": WORDS}
+)
+TEXTS = TEXTS.assign(has_identity=["a" in words for words in WORDS], functionality=["even", "odd"] * 4)
+
+
+def store(
+    folder, method="rw", seed=0, test=SOME, validation=SOME, options=None, other=None, found=(), **changes
+):
+    """A run folder with these scores, as the trainer would write it."""
+    given = {
+        "dataset": "mine",
+        "model": "m",
+        "data": "d",
+        "code": "c",
+        "trainer": "t",
+        "groups": "g",
+        "epochs": 3,
+        "folds": None,
+        "fold": 0,
+    }
+    given |= changes | {"method": method, "seed": seed, "threshold": 0.5}
+    parts = [(given["dataset"], "validation", validation), (given["dataset"], "test", test)]
+    parts += [(name, "test", scores) for name, scores in (other or {}).items()]
+    scores = pd.concat(TEXTS.tail(len(v)).assign(corpus=c, split=s, score=v) for c, s, v in parts if v)
+    identity = {
+        "settings": {name: given[name] for name in ("seed", "epochs", "threshold", "folds", "fold")},
+        "options": {"name": method} | (options or {}),
+        "training_code": given["trainer"],
+        "method_code": given["code"],
+        "model": given["model"],
+        "data": given["data"],
+    }
+    record = {
+        "parameters": given,
+        "identity": identity,
+        "evaluation": {"groups": given["groups"], "others": dict.fromkeys(other or {}, "x")},
+        "data": {"checksum": "whole", "reference_group": None},
+        "word_list": {"name": "list", "identity": ["a"]},
+        "notes": {"found": list(found)},
+    }
+    return write_run(folder, record, scores)
+
+
+def only_study(folder):
+    (study,) = Results.read(folder).studies()
+    return study
