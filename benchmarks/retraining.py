@@ -34,11 +34,10 @@ def ours(size: int, turns: Turns) -> None:
 
     model, tokenizer, tokens, batches = prepared(size)
     retrainer = Retrainer(model, tokenizer, tokens, RetrainSettings(batch_size=size), Hardware.choose())
-    retrainer.step(np.arange(4), 0)
+    (warm_up, _), *timed = typical(batches, lambda rows: tokens.lengths[rows].sum(), ROUNDS + 1)
+    retrainer.step(np.array(warm_up), 0)
     turns.start()
-    for step, (rows, scale) in enumerate(
-        typical(batches, lambda rows: tokens.lengths[rows].sum(), ROUNDS), 1
-    ):
+    for step, (rows, scale) in enumerate(timed, 1):
         retrainer.step(np.array(rows), step)
         turns.lap(scale)
 
@@ -50,7 +49,7 @@ def stock(size: int, by_length: bool, turns: Turns) -> None:
     model, tokenizer, tokens, batches = prepared(size, by_length)
     items, chosen = (
         [{"input_ids": ids.tolist()} for ids in tokens],
-        typical(batches, lambda rows: tokens.lengths[rows].max(), ROUNDS),
+        typical(batches, lambda rows: tokens.lengths[rows].max(), ROUNDS + 1),
     )
     time_trainer(
         turns,

@@ -90,7 +90,9 @@ class Plan:
         }
         if model := None if hasattr(method, "estimator") else hub.model_folder(settings.model):
             width, depth, _ = hub.shape(model)
-            resolved["learning_rate"] = settings.learning_rate or (2e-5 if width >= 768 else 1e-4)
+            resolved["learning_rate"] = settings.learning_rate or method.pace * (
+                2e-5 if width >= 768 else 1e-4
+            )
             if settings.frozen_layers is None:
                 resolved["frozen_layers"] = int(method.frozen_share * depth)
         else:

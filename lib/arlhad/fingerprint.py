@@ -22,7 +22,7 @@ PACKAGE = Path(__file__).parent
 TRAINER = tuple(
     f"training/{name}.py" for name in ("trainer", "averaging", "encoder", "packed", "tokens", "models")
 )
-FOLLOWED = tuple(f"arlhad.training.{name}" for name in ("interface", "methods", "peers", "losses"))
+FOLLOWED = tuple(f"arlhad.training.{name}" for name in ("interface", "methods", "peers", "offset", "losses"))
 Scalar = bool | int | float | str | None
 
 

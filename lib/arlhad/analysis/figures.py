@@ -32,6 +32,8 @@ COLOURS = {
     "jtt": "#77AADD",
     "ear": "#CCBB44",
     "groupdro": "#009988",
+    "offset-off": "#997700",
+    "offset": "#EE9900",
 }
 SPARE = ["#AA4499", "#EE7733", "#0077BB", "#555555"]
 CLASSES = {0: ("not hateful", "#0077BB"), 1: ("hateful", "#EE7733")}

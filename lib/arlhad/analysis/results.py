@@ -21,7 +21,7 @@ from arlhad.storage import digest
 
 PAPER = ["rw", "rw-mask", "rw-remove", "ldam", "ldam-mask", "ldam-remove", "arlhad"]
 CONTROLS = ["ldam-weighted", "arlhad-ce", "arlhad-shuffled"]
-ORDER = ["ce", *PAPER, "arlhad-fast", *CONTROLS, "tfidf", "jtt", "ear", "groupdro"]
+ORDER = ["ce", *PAPER, "arlhad-fast", *CONTROLS, "tfidf", "jtt", "ear", "groupdro", "offset-off", "offset"]
 RECALL = 0.7
 
 

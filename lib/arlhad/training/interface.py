@@ -49,6 +49,7 @@ class Method:
     average: bool = field(default=False, kw_only=True, repr=False)  # keeps a running average of the weights
     reads_word_list: ClassVar[bool] = False  # whether it wants `has_spurious`
     frozen_share: ClassVar[float] = 0.0  # of the encoder's layers, unless `frozen_layers` is set
+    pace: ClassVar[float] = 1.0  # times the model's usual learning rate, unless `learning_rate` is set
     # Optional: from attention [n, layers, heads, tokens, tokens] and a mask [n, tokens], a value for each text.
     from_attention: ClassVar[Any] = None
 

@@ -29,6 +29,15 @@ def adversary_weights(g: Tensor, floor: float = 1e-4) -> Tensor:
     return 1 + g / g.mean().clamp(min=floor)
 
 
+def offsets(counts: Tensor, strength: float = 1.0) -> Tensor:
+    """b_g = b + strength · (ln(n_g1 / n_g0) - b), where b = ln(n_1 / n_0), for `counts` [groups, 2] by class.
+
+    Half a text is added to each count, so that an empty one has a logarithm.
+    """
+    each, overall = ((n + 0.5).log().diff()[..., 0] for n in (counts, counts.sum(0)))
+    return overall + strength * (each - overall)
+
+
 def attention_entropy(attention: Tensor, mask: Tensor) -> Tensor:
     """Σ_layers mean_i H(softmax_j(mean_heads a_ij)), for each text, over the tokens i and j in `mask` [n, tokens].
 

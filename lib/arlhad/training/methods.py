@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from arlhad.errors import unknown
 from arlhad.training.interface import Batch, Method, Task
 from arlhad.training.losses import adversary_weights, balanced_weights, cross_entropy, ldam, margins
+from arlhad.training.offset import WordOffset
 from arlhad.training.peers import Ear, GroupDro, Jtt, TfIdf
 
 
@@ -88,6 +89,8 @@ METHODS = [
     GroupDro("groupdro"),
     Ear("ear"),
     TfIdf("tfidf"),
+    WordOffset("offset-off", strength=0.0),
+    WordOffset("offset"),
 ]
 
 

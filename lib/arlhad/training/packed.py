@@ -135,7 +135,7 @@ def attention(module: Any, x: Tensor, layout: Layout, first_only: bool) -> Tenso
     key, value = module.key(x), module.value(x)
     p = module.dropout.p if layout.seed is not None else 0.0
     if has_flash(query, size):
-        return flash(*(rows.view(-1, heads, size) for rows in (query, key, value)), layout, p).flatten(1)
+        return flash(*(rows.view(-1, heads, size) for rows in (query, key, value)), layout, p).flatten(1)  # type: ignore[call-arg]
     shapes = [(len(mask), mask.shape[-1]) for mask in layout.masks]
     query_shapes = [(n, 1) for n, _ in shapes] if first_only else shapes
 
