@@ -95,7 +95,7 @@ def test_the_bootstraps_estimates_are_the_tables(tmp_path):
         for method, scores in [("rw", SOME), ("ldam", RIGHT if fold else SOME[::-1])]:
             store(tmp_path, method, test=scores, folds=3, fold=fold, data=f"split {fold}")
     rows = only_study(tmp_path).chosen
-    for metric in ("macro_f1", "fpeg", "recall", "macro_f1_at_recall", "fpeg_at_recall"):
+    for metric in ("macro_f1", "fpeg", "macro_f1_at_recall", "fpeg_at_recall"):
         means = rows.groupby("label")[metric].mean()
         assert Bootstrap(rows).difference("ldam", "rw", metric).value == pytest.approx(
             means["ldam"] - means["rw"]
@@ -130,7 +130,7 @@ def simulated(draw, seeds, spread):
             }
             run = SimpleNamespace(part=lambda c, s, parts=parts: parts[s] if c == "d" else parts[s].iloc[:0])
             rows.append(
-                dict(label=label, seed=seed, fold=0, dataset="d", run=run, settings={"threshold": 1.0})
+                dict(short=label, seed=seed, fold=0, dataset="d", run=run, settings={"threshold": 1.0})
             )
     return pd.DataFrame(rows)
 

@@ -58,6 +58,8 @@ def test_nbval(name, tiny, corpus, tmp_path):
         "05": {"model": str(tiny), "texts": "planted", "max_steps": 3},
         "06": {"output_dir": str(reference / "hatebert-small"), "report_dir": "report"},
         "07": training | {"dataset": "mine.csv"},
+        "08": training | {"method": "jtt"},
+        "09": training,
     }[name[:2]]
     result = nbval(name, tmp_path, parameters, first=NO_TORCH if name[:2] in ("04", "06") else "")
     assert result.returncode == 0, result.stdout
@@ -86,7 +88,7 @@ def test_a_committed_notebook_has_its_outputs_and_nothing_private(name):
     assert set(re.findall(r"\w+", shown.lower())).isdisjoint(map(str.lower, read_communities()))
 
 
-@pytest.mark.parametrize("name", ["02_baselines", "03_arlhad"])
+@pytest.mark.parametrize("name", ["02_baselines", "03_arlhad", "08_peers", "09_offset"])
 def test_the_methods_in_the_cells_are_those_of_the_library(name):
     from IPython.core.interactiveshell import InteractiveShell
 
@@ -98,7 +100,8 @@ def test_the_methods_in_the_cells_are_those_of_the_library(name):
         shell.run_cell("choose = lambda name, methods: methods")
         shell.run_cell(next(c.source for c in read(name).cells if "= choose(" in c.source)).raise_error()
         listed = shell.user_ns["chosen"]
-        assert len(listed) > 1 and all(type(m).__module__ == "__main__" for m in listed if m.name != "ce")
+        imported = {m.name for m in listed if type(m).__module__ != "__main__"}
+        assert len(listed) > 1 and imported <= {"ce", "ldam-weighted", "arlhad-ce"}
         for method in listed:
             assert fingerprint.of_method(method) == fingerprint.of_method(methods.choose(method.name))
     finally:

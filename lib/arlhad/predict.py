@@ -30,7 +30,8 @@ class Classifier:
         self.run = run if isinstance(run, Run) else Run.read(run)
         if not self.run.has_model:
             raise InputError(
-                f"{self.run.folder} holds scores but no model. Run it again with save_model true."
+                f"{self.run.folder} holds scores but no model. Run it again with save_model true, and with a "
+                "method that has an encoder."
             )
         from arlhad.training.encoder import Encoder
         from arlhad.training.hardware import Hardware

@@ -26,13 +26,13 @@ def columns(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def label_of(study: Study, method: str) -> str | None:
-    return next(iter(study.of_methods([method])["label"]), None)
+    return next(iter(study.of_methods([method])["short"]), None)
 
 
 def aucs(study: Study) -> pd.DataFrame:
     """The test metrics that need no threshold. The subgroup is the texts with a spurious word."""
     rows = [
-        {"label": row.label} | metrics.ranking(*columns(scored(row))) for row in study.chosen.itertuples()
+        {"label": row.short} | metrics.ranking(*columns(scored(row))) for row in study.chosen.itertuples()
     ]
     return summary(pd.DataFrame(rows), {"label": "Method"}, RANKING)
 
@@ -46,14 +46,14 @@ def curves(runs: pd.DataFrame) -> pd.DataFrame:
         with_, without = (
             metrics.confusion_at(labels[side], scores[side], at).fpr for side in (listed, ~listed)
         )
-        parts.append(pd.DataFrame({"label": row.label, "recall": RECALLS, "fpeg": abs(with_ - without)}))
+        parts.append(pd.DataFrame({"label": row.short, "recall": RECALLS, "fpeg": abs(with_ - without)}))
     return pd.concat(parts)
 
 
 def differences(study: Study, bootstrap: Bootstrap, baselines: Iterable[str]) -> pd.DataFrame:
     """Each method less each baseline. A cell says "better" or "worse" only where its interval does."""
     against, lines = [label for method in baselines if (label := label_of(study, method))], {}
-    for baseline, label in product(against, study.chosen["label"].unique()):
+    for baseline, label in product(against, study.chosen["short"].unique()):
         if label != baseline and (label, baseline) not in lines:
             found = {metric: bootstrap.difference(label, baseline, metric) for metric in intervals.METRICS}
             lines[baseline, label] = {"Seeds": found["macro_f1"].seeds} | {
@@ -81,7 +81,7 @@ def gain_left(study: Study, bootstrap: Bootstrap, method: str = "arlhad", baseli
     if np.isnan(before.value + after.value):
         return ""
     ours, theirs = (
-        study.rows[study.rows["label"] == name].select_dtypes(float).mean() for name in (label, against)
+        study.rows[study.rows["short"] == name].select_dtypes(float).mean() for name in (label, against)
     )
     if before.value >= 0:
         left = "It had no gain to keep"
@@ -113,12 +113,12 @@ def controls(study: Study) -> pd.DataFrame:
     )
     lines = []
     for row in study.of_methods(["rw", "ldam", "arlhad", *CONTROLS]).itertuples():
-        thresholds = {row.label: row.settings["threshold"]}
+        thresholds = {row.short: row.settings["threshold"]}
         if row.method == "rw" and recall > 0:
-            thresholds[f"{row.label}, at its best macro-F1"] = metrics.threshold_at_best_f1(
+            thresholds[f"{row.short}, at its best macro-F1"] = metrics.threshold_at_best_f1(
                 *validation[row.folder]
             )
-            thresholds[f"{row.label}, at ARLHAD's recall"] = metrics.threshold_at_recall(
+            thresholds[f"{row.short}, at ARLHAD's recall"] = metrics.threshold_at_recall(
                 *validation[row.folder], recall
             )
         for name, threshold in thresholds.items():

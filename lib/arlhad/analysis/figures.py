@@ -73,7 +73,7 @@ def error_rates(study: Study) -> Figure:
         "fpr_with": f"Not hateful,\n{'in other groups' if sides else 'with spurious words'}",
         "fnr": "Hateful",
     }
-    groups = study.chosen.groupby("label", sort=False)
+    groups = study.chosen.groupby("short", sort=False)
     labels = [for_figure(textwrap.fill(label, 30)) for label in groups.size().index]
     figure, axes = panels(3, size=(3.3, 1.3 + 0.32 * len(labels)), sharey=True, sharex=True)
     for axis, (key, title) in zip(axes, titles.items(), strict=True):
@@ -102,7 +102,7 @@ def fpeg_against_recall(study: Study, methods: Iterable[str]) -> Figure:
     runs = runs if len(runs) else study.chosen
     lines, (figure, (left, right)) = curves(runs), panels(2, size=(4.9, 3.5))
     ticks = []
-    for place, (label, own) in enumerate(runs.groupby("label", sort=False)):
+    for place, (label, own) in enumerate(runs.groupby("short", sort=False)):
         name, shade = for_figure(textwrap.fill(label, 22)), colour(own["method"].iloc[0])
         curve = lines[lines["label"] == label].groupby("recall")["fpeg"].agg(["mean", "std"])
         left.plot(

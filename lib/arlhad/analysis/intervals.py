@@ -20,7 +20,6 @@ RESAMPLES = 1000
 METRICS = {
     "macro_f1": "Macro-F1",
     "fpeg": "FPEG",
-    "recall": "Test recall at equal recall",
     "macro_f1_at_recall": "Macro-F1 at equal recall",
     "fpeg_at_recall": "FPEG at equal recall",
     "identity_gap": "Identity gap at equal recall",
@@ -68,7 +67,7 @@ class Bootstrap:
     def _of(self, label: str) -> dict[str, pd.DataFrame]:
         """For each metric, a row for each run. Column 0 is of the texts as they are, and the rest of resamples."""
         if label not in self._values:
-            rows = self.rows[self.rows["label"] == label]
+            rows = self.rows[self.rows["short"] == label]
             runs, index = (
                 [self._run(row) for row in rows.itertuples()],
                 pd.MultiIndex.from_frame(rows[["fold", "seed"]]),
@@ -92,7 +91,7 @@ class Bootstrap:
         return {
             **{name: plain[name] for name in ("macro_f1", "fpeg")},
             **{f"{name}_at_recall": moved[name] for name in ("macro_f1", "fpeg")},
-            **{name: moved[name] for name in ("recall", "identity_gap")},
+            "identity_gap": moved["identity_gap"],
             "hatecheck": cases["balanced_accuracy"],
         }
 
@@ -109,7 +108,7 @@ class Bootstrap:
         tp, fp, rates = flagged[:, 0], flagged[:, 1:3].sum(1), rate(flagged, texts)
         every = Confusion(texts[:, 1:3].sum(1) - fp, fp, texts[:, 0] - tp, tp)
         return {
-            **{name: getattr(every, name) for name in ("macro_f1", "recall", "balanced_accuracy")},
+            **{name: getattr(every, name) for name in ("macro_f1", "balanced_accuracy")},
             "fpeg": abs(rates[:, 1] - rates[:, 2]),
             "identity_gap": abs(rates[:, 3] - rates[:, 2]),
         }

@@ -25,7 +25,7 @@ def flagged(runs: pd.DataFrame, corpus: str | None = None) -> Iterator[tuple[Any
 def per_method(
     runs: Iterable[tuple[Any, pd.DataFrame]], measure: Callable[..., dict[str, float]]
 ) -> pd.DataFrame:
-    lines = pd.DataFrame([{"label": row.label} | measure(row, rows) for row, rows in runs])
+    lines = pd.DataFrame([{"label": row.short} | measure(row, rows) for row, rows in runs])
     if lines.empty:
         return lines
     table = summary(lines, {"label": "Method"}, {name: name for name in lines.columns[1:]})
@@ -72,7 +72,7 @@ def word_by_word(runs: pd.DataFrame, size: int = 15) -> pd.DataFrame:
     parts, identity = [], set()
     for row, rows in flagged(runs):
         held = rows[rows["label"] == 0].explode("words").groupby("words")["flagged"].agg(["mean", "size"])
-        parts.append(held.assign(method=row.label).reset_index())
+        parts.append(held.assign(method=row.short).reset_index())
         identity |= set(row.run.record["word_list"]["identity"])
     if not parts or (every := pd.concat(parts)).empty:
         return pd.DataFrame()
@@ -105,7 +105,7 @@ def hatecheck_by(runs: pd.DataFrame, column: str) -> pd.DataFrame:
     for row, rows in flagged(runs, "hatecheck"):
         right = rows["flagged"] == rows["label"].astype(bool)
         keys = [rows["label"].map({0: "not hateful", 1: "hateful"}), rows[column].replace("", "(none)")]
-        parts.append(right.groupby(keys).agg(["mean", "size"]).assign(method=row.label).reset_index())
+        parts.append(right.groupby(keys).agg(["mean", "size"]).assign(method=row.short).reset_index())
     return (
         _pivot(pd.concat(parts), {"label": "Class", column: column.capitalize()}) if parts else pd.DataFrame()
     )

@@ -90,20 +90,22 @@ class Results:
                     gaps.setdefault((dataset, method), set()).add((seed, fold))
         for study in self.studies():
             repeats = set(zip(study.rows["seed"], study.rows["fold"], strict=True))
-            for label, rows in study.chosen[study.chosen["trainer"] != ""].groupby("label", sort=False):
+            for label, rows in study.chosen[study.chosen["trainer"] != ""].groupby("short", sort=False):
                 if lacking := repeats - set(zip(rows["seed"], rows["fold"], strict=True)):
                     gaps.setdefault((study.dataset, str(label)), set()).update(lacking)
-        return [
-            f"Missing: {method} on {dataset}, seed "
-            + ", ".join(f"{s} (fold {f})" if f else str(s) for s, f in sorted(lacking))
-            + "."
-            for (dataset, method), lacking in sorted(gaps.items())
-        ]
+        alike: dict[tuple[str, str], list[str]] = {}
+        for (dataset, method), lacking in sorted(gaps.items()):
+            seeds = ", ".join(f"{s} (fold {f})" if f else str(s) for s, f in sorted(lacking))
+            alike.setdefault((dataset, seeds), []).append(method)
+        return [f"Missing: {', '.join(names)} on {dataset}, seed {seeds}." for (dataset, seeds), names in alike.items()]
 
 
 @dataclass
 class Study:
-    """`rows` gains `label`, which names a variant by what sets it apart, and `chosen`."""
+    """`rows` gains `chosen`, and `label`, which names a variant by what sets it apart.
+
+    Table 2 shows the labels. What follows it shows `short`: the method's name, where that is enough.
+    """
 
     dataset: str
     title: str
@@ -124,6 +126,8 @@ class Study:
         rows = rows.assign(
             label=rows["variant"].map(variant_labels(rows)), chosen=rows["variant"].isin(chosen)
         )
+        alone = rows["variant"].where(rows["chosen"]).groupby(rows["method"]).transform("nunique") == 1
+        rows["short"] = rows["method"].where(alone & rows["chosen"], rows["label"])
         return cls(first["dataset"], f"{first['dataset']}, {first['model']}, {first['sides']}", rows)
 
     @property

@@ -66,7 +66,7 @@ def headline(results: Results) -> str:
 def counts(study: Study) -> pd.DataFrame:
     """The errors behind each rate, and the texts that it is taken over: means over the runs."""
     means = (
-        study.chosen.groupby("label", sort=False)[[f"{r}_{x}" for r in RATES for x in ("count", "of")]]
+        study.chosen.groupby("short", sort=False)[[f"{r}_{x}" for r in RATES for x in ("count", "of")]]
         .mean()
         .round(1)
     )
@@ -79,7 +79,7 @@ def counts(study: Study) -> pd.DataFrame:
 
 def at_equal_recall(study: Study) -> pd.DataFrame:
     """Test metrics with each run's threshold moved to one recall on its validation split."""
-    return summary(study.chosen, {"label": "Method"}, AT_RECALL)
+    return summary(study.chosen, {"short": "Method"}, AT_RECALL)
 
 
 def ablation(study: Study) -> pd.DataFrame:
@@ -95,10 +95,12 @@ def other_corpora(results: Results, study: Study) -> pd.DataFrame:
     """The chosen variants on the corpora that they were not trained on. Empty if there are none."""
     keys = ["study", "variant"]
     rows = results.rows[results.rows["corpus"] != study.dataset].merge(
-        study.chosen[[*keys, "label"]].drop_duplicates(), on=keys
+        study.chosen[[*keys, "short"]].drop_duplicates(), on=keys
     )
     return summary(
-        rows.assign(corpus=corpus_labels(rows)), {"corpus": "Tested on", "label": "Method"}, METRICS
+        rows.assign(corpus=corpus_labels(rows)).sort_values("corpus", kind="stable"),
+        {"corpus": "Tested on", "short": "Method"},
+        METRICS,
     )
 
 
