@@ -23,7 +23,7 @@ from arlhad.training.models import load_tokenizer, new_classifier
 EPOCHS, SIZE = 3, 64
 
 
-def ours(corpus: pd.DataFrame, turns: Turns) -> None:
+def ours(method: str, corpus: pd.DataFrame, turns: Turns) -> None:
     score, calls = trainer.score, iter(range(1, 100))
 
     def score_and_lap(*arguments: Any) -> Any:
@@ -36,7 +36,7 @@ def ours(corpus: pd.DataFrame, turns: Turns) -> None:
     new_classifier(hub.model_folder(MINILM))  # imports the model's code
     with tempfile.TemporaryDirectory() as folder:
         turns.start()
-        train("arlhad-fast", corpus, model=MINILM, epochs=EPOCHS, output_dir=folder)
+        train(method, corpus, model=MINILM, epochs=EPOCHS, output_dir=folder)
     turns.lap()
 
 
@@ -92,10 +92,14 @@ def stock(corpus: pd.DataFrame, turns: Turns) -> None:
     turns.lap()
 
 
+def sample(share: str) -> pd.DataFrame:
+    return load_corpus("stormfront").groupby(["split", "label"]).sample(frac=float(share), random_state=0)
+
+
 def main(share: str = "0.2") -> None:
-    corpus = load_corpus("stormfront").groupby(["split", "label"]).sample(frac=float(share), random_state=0)
+    corpus = sample(share)
     contenders = {
-        "ours": partial(ours, corpus),
+        "ours": partial(ours, "arlhad-fast", corpus),
         "the paper's ARLHAD on tuned stock models": partial(stock, corpus),
     }
     show(

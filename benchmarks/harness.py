@@ -60,7 +60,10 @@ def race(contenders: dict[str, Callable[[Turns], None]], rounds: int) -> dict[st
     for _ in range(rounds):
         for name, pipe in pipes.items():
             pipe.send(True)
-            laps[name].append(pipe.recv())
+            try:
+                laps[name].append(pipe.recv())
+            except EOFError:
+                sys.exit(f"The contender {name!r} died. If it printed no error, memory ran out.")
     for pipe in pipes.values():
         pipe.send(False)
     return {name: Timing(np.array([s for s, _ in own]), own[-1][1]) for name, own in laps.items()}

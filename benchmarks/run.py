@@ -5,7 +5,17 @@ import sys
 
 from harness import machine
 
-NAMES = ["training", "fast_arlhad", "scoring", "retraining", "sharing", "dumps", "commands", "files"]
+NAMES = [
+    "training",
+    "fast_arlhad",
+    "offset",
+    "scoring",
+    "retraining",
+    "sharing",
+    "dumps",
+    "commands",
+    "files",
+]
 
 if __name__ == "__main__":
     wanted = [name.split(":") for name in sys.argv[1:] or NAMES]

@@ -35,6 +35,9 @@ def project(tmp_path, monkeypatch):
         ("hatebert-paper", [1, 30]),
         ("hatebert-small", [1, 30]),
         ("arlhad-fast", [10]),
+        ("offset", [15]),
+        ("offset-transfer", [4]),
+        ("peers", [13]),
     ],
 )
 def test_our_params_files_expand(name, waves):

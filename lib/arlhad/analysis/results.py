@@ -97,7 +97,10 @@ class Results:
         for (dataset, method), lacking in sorted(gaps.items()):
             seeds = ", ".join(f"{s} (fold {f})" if f else str(s) for s, f in sorted(lacking))
             alike.setdefault((dataset, seeds), []).append(method)
-        return [f"Missing: {', '.join(names)} on {dataset}, seed {seeds}." for (dataset, seeds), names in alike.items()]
+        return [
+            f"Missing: {', '.join(names)} on {dataset}, seed {seeds}."
+            for (dataset, seeds), names in alike.items()
+        ]
 
 
 @dataclass
