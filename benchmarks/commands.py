@@ -37,7 +37,8 @@ def seconds(*command: object, until: str | None = None) -> float:
 
 def fill(folder: Path, seeds: int) -> list[Path]:
     """Copies of a stored Stormfront run under the paper's grid of names. Only their number matters."""
-    stored, made = runs.find_runs(ROOT / "outputs/reference/arlhad")[0][0], []
+    stored, made = runs.Run.read(min(ROOT.glob("outputs/reference/arlhad/stormfront_rw_seed0_*"))), []
+    own = stored.scores[stored.scores["corpus"] == "stormfront"]
     for job in read_plan(PAPER).jobs:
         for seed in range(job.settings.seed, seeds, 5):
             names = {"dataset": job.settings.dataset, "method": job.settings.method, "seed": seed}
@@ -45,7 +46,7 @@ def fill(folder: Path, seeds: int) -> list[Path]:
                 "settings": stored.record["identity"]["settings"] | {"seed": seed}
             }
             record = stored.record | {"parameters": stored.parameters | names, "identity": identity}
-            made.append(runs.write_run(folder, record, stored.scores.assign(corpus=names["dataset"])).folder)
+            made.append(runs.write_run(folder, record, own.assign(corpus=names["dataset"])).folder)
     return made
 
 

@@ -192,7 +192,7 @@ method = Focal("focal")
 
 def test_a_method_in_a_cell_is_known_by_all_that_it_reaches():
     code, options = in_a_cell(CELL, gamma=2)
-    assert options == {"name": "focal", "edit": None, "gamma": 2}
+    assert options == {"name": "focal", "edit": None, "average": False, "gamma": 2}
     assert in_a_cell(CELL, gamma=3) == (code, options | {"gamma": 3})
     prose = (
         CELL.replace("def focus(p):", '# a remark\ndef focus( p ):\n    """Says more."""') + "unused = 1\n"
