@@ -36,7 +36,11 @@ def project(tmp_path, monkeypatch):
         ("hatebert-small", [1, 30]),
         ("arlhad-fast", [10]),
         ("offset", [15]),
-        ("offset-transfer", [4]),
+        ("baselines", [25]),
+        ("gab-reddit", [28]),
+        ("bert-base", [3]),
+        ("offenseval", [1]),
+        ("offset-retrained", [1, 10]),
         ("peers", [13]),
     ],
 )
