@@ -140,6 +140,16 @@ def test_imported_scores_stand_beside_ours(corpus, quick, tmp_path):
             import_scores(tmp_path / "oracle.csv", corpus, output_dir=quick["output_dir"])
 
 
+def test_imported_scores_take_their_fold_from_the_corpus_and_read_the_list_in_its_encoding(tmp_path):
+    corpus = load_corpus("planted", folds=3, fold=2)
+    corpus.assign(score=0.5)[["id", "score"]].to_csv(tmp_path / "flat.csv", index=False)
+    (tmp_path / "words.txt").write_text("café\n", encoding="cp1252")
+    options = {"words": tmp_path / "words.txt", "encoding": "cp1252", "output_dir": tmp_path}
+    run = import_scores(tmp_path / "flat.csv", corpus, **options)
+    assert (run.parameters["folds"], run.parameters["fold"]) == (3, 2)
+    assert run.record["word_list"]["entries"] == ["café"]
+
+
 def test_the_page_of_mistakes_escapes_texts_and_hides_from_git(run, corpus, tmp_path):
     page = mistakes.write_page(run, corpus.assign(text="<script>x</script> " + corpus["text"]), tmp_path)
     assert "&lt;script&gt;" in page.read_text() and "<script>" not in page.read_text()

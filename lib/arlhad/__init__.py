@@ -10,8 +10,8 @@ _HOMES = {
     "load_corpus": "data.corpora",
     "train": "experiment",
     "retrain": "retraining",
-    "Classifier": "predict",
-    "import_scores": "predict",
+    "Classifier": "classifier",
+    "import_scores": "importing",
     "Settings": "config",
     "InputError": "errors",
 }

@@ -109,7 +109,7 @@ def predict(
 def evaluate(run: RunFolder, dataset: Dataset, sets: Sets = None) -> None:
     """Scores a saved model on another labelled corpus, and stores that for the analysis."""
     from arlhad.analysis.tables import run_table
-    from arlhad.predict import Classifier
+    from arlhad.classifier import Classifier
 
     stored = Classifier(run).evaluate(dataset, **_pairs(sets))
     print(run_table(stored).to_string(), f"Stored in {stored.folder}", sep="\n")
@@ -122,12 +122,12 @@ def import_scores(
     sets: Sets = None,
 ) -> None:
     """Stores another system's scores on a corpus as a run, for the analysis."""
-    from arlhad import predict
+    from arlhad import importing
     from arlhad.config import Settings
     from arlhad.data.corpora import corpus_of
 
     settings = Settings.check({"dataset": dataset, "method": file.stem} | _pairs(sets))
-    print(f"Stored in {predict.import_scores(file, corpus_of(settings), settings).folder}")
+    print(f"Stored in {importing.import_scores(file, corpus_of(settings), settings).folder}")
 
 
 @app.command()
@@ -153,7 +153,7 @@ def init(folder: Path) -> None:
     """Copies the notebooks and params files into a folder. It overwrites nothing."""
     import shutil
 
-    from arlhad.sweep.plan import project_files
+    from arlhad.sweep.notebooks import project_files
 
     root = project_files()
     for file in [*root.glob("notebooks/*.ipynb"), *root.glob("params/*.yml")]:

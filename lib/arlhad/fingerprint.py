@@ -131,7 +131,6 @@ def _written_by_hand(name: str, value: Any) -> bool:
 
 
 def _globals_read(code: CodeType) -> set[str]:
-
     names = {op.argval for op in dis.get_instructions(code) if op.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     return names.union(*(_globals_read(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 

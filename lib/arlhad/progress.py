@@ -5,16 +5,14 @@ import sys
 import time
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Self
 
 from tqdm import tqdm
 
+from arlhad.mailbox import report_seconds_left
+
 # transformers imports tqdm's notebook widget, which we never show.
 warnings.filterwarnings("ignore", "IProgress not found")
-
-# Set by `arlhad run`: the folder through which a kernel reports to the batch.
-MAILBOX = "ARLHAD_MAILBOX"
 
 
 class Progress:
@@ -58,8 +56,7 @@ class Progress:
             rate=rate,
             bar_format=form,
         )
-        if mailbox := os.environ.get(MAILBOX):
-            Path(mailbox, "seconds_left").write_text(f"{left:.0f}")
+        report_seconds_left(left)
         if self.in_kernel:
             from IPython.display import Pretty, display
 

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from arlhad import __version__, fingerprint, hub, runs
+from arlhad import fingerprint, hub, runs
 from arlhad.config import RetrainSettings
 from arlhad.data.unlabelled import stream_texts, texts_digest
 from arlhad.errors import InputError
+from arlhad.mailbox import report_result
 from arlhad.storage import atomic, digest, lock, remove, remove_drafts
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def retrain(settings: RetrainSettings | None = None, **changes: Any) -> Path:
             _retrain(settings, source, work, folder, identity)
             remove(work)
             print(f"Stored in {folder}")
-    runs.report_result(folder)
+    report_result(folder)
     return folder
 
 
@@ -82,8 +83,7 @@ def _retrain(settings: RetrainSettings, source: Path, work: Path, folder: Path, 
         "format": runs.FORMAT,
         "parameters": settings.model_dump(mode="json"),
         "identity": identity,
-        "code_version": __version__,
-        "libraries": runs.versions(),
+        **runs.versions(),
         **hardware.describe(),
         "data": {"texts": len(train), "tokens": len(train.ids), "held_out_texts": len(held_out)},
         "perplexity": {"before": before, "after": after},

@@ -10,8 +10,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from arlhad import __version__
 from arlhad.errors import InputError
-from arlhad.progress import MAILBOX
+from arlhad.mailbox import tell
 from arlhad.storage import atomic, digest, remove_drafts, sha256
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ FORMAT = 1
 RECORD, SCORES, MODEL, SEEN = "run.json", "scores.parquet", "model", "seen.npy"
 
 APPENDED = "appended"  # in `evaluate_on` and in the scores: the hateful test texts with a word added
-ANEW = "Training anew"
 
 
 class NewerFormat(InputError):
@@ -163,27 +163,10 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
     return "; ".join(changes)
 
 
-def versions() -> dict[str, str]:
-    return {
-        name: metadata.version(name) for name in ("torch", "transformers", "tokenizers", "numpy", "pandas")
-    }
-
-
-def tell(sentence: str) -> None:
-    """Prints a sentence, which `arlhad run` shows too."""
-    print(sentence)
-    _mail("said", sentence)
-
-
-def report_result(folder: Path) -> None:
-    """Tells `arlhad run` which folder the notebook made or found."""
-    _mail("results", str(folder.resolve()))
-
-
-def _mail(name: str, line: str) -> None:
-    if mailbox := os.environ.get(MAILBOX):
-        with Path(mailbox, name).open("a", encoding="utf-8") as file:
-            file.write(line + "\n")
+def versions() -> dict[str, Any]:
+    """The releases that made a run, under their keys in its record."""
+    names = ("torch", "transformers", "tokenizers", "numpy", "pandas")
+    return {"code_version": __version__, "libraries": {name: metadata.version(name) for name in names}}
 
 
 def _run_folders(root: Path) -> Iterator[Path]:

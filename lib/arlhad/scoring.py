@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from arlhad.data.corpora import checksum, load_corpus
+from arlhad.data.corpora import checksum, load_corpus, split_sizes
 from arlhad.data.splits import text_keys
 from arlhad.data.words import WordList
 from arlhad.errors import InputError
@@ -33,8 +33,10 @@ def groups(corpus: pd.DataFrame, words: WordList, reference: str | None = None) 
     )
 
 
-def reference_group(corpus: pd.DataFrame) -> str:
-    """The group that the others are compared with: the blank one, or else the largest."""
+def reference_group(corpus: pd.DataFrame) -> str | None:
+    """The group that the others are compared with: the blank one, or else the largest. None with no groups."""
+    if "group" not in corpus:
+        return None
     sizes = corpus["group"].value_counts().sort_index()
     return "" if "" in sizes else str(sizes.idxmax())
 
@@ -96,7 +98,7 @@ def data_record(corpus: pd.DataFrame, reference: str | None) -> dict:
     """What `run.json` says of the corpus. The checksum leaves the split out, so that k folds share it."""
     return {
         "checksum": checksum(corpus, "id", "text", "label"),
-        "splits": corpus.groupby("split")["label"].agg(texts="size", positive="sum").to_dict("index"),
+        "splits": split_sizes(corpus).to_dict("index"),
         "dropped": corpus.attrs.get("dropped", {}),
         "reference_group": reference,
     }

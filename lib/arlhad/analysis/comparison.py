@@ -18,6 +18,8 @@ RANKING = {
     "bpsn_auc": "BPSN AUC",
     "bnsp_auc": "BNSP AUC",
 }
+COMPARED = ("macro_f1", "fpeg", "macro_f1_at_recall", "fpeg_at_recall", "identity_gap", "hatecheck")
+LOWER_IS_BETTER = ("fpeg", "fpeg_at_recall", "identity_gap")
 RECALLS = np.linspace(0.3, 0.95, 27)
 
 
@@ -55,9 +57,9 @@ def differences(study: Study, bootstrap: Bootstrap, baselines: Iterable[str]) ->
     against, lines = [label for method in baselines if (label := label_of(study, method))], {}
     for baseline, label in product(against, study.chosen["short"].unique()):
         if label != baseline and (label, baseline) not in lines:
-            found = {metric: bootstrap.difference(label, baseline, metric) for metric in intervals.METRICS}
+            found = {metric: bootstrap.difference(label, baseline, metric) for metric in COMPARED}
             lines[baseline, label] = {"Seeds": found["macro_f1"].seeds} | {
-                intervals.METRICS[metric]: f"{difference} {verdict(difference, metric)}".strip()
+                metrics.TITLES[metric]: f"{difference} {verdict(difference, metric)}".strip()
                 for metric, difference in found.items()
             }
     if not lines:
@@ -69,7 +71,7 @@ def differences(study: Study, bootstrap: Bootstrap, baselines: Iterable[str]) ->
 def verdict(difference: intervals.Difference, metric: str) -> str:
     if not difference.is_clear:
         return ""
-    return "better" if (difference.value < 0) == (metric in intervals.LOWER_IS_BETTER) else "worse"
+    return "better" if (difference.value < 0) == (metric in LOWER_IS_BETTER) else "worse"
 
 
 def gain_left(study: Study, bootstrap: Bootstrap, method: str = "arlhad", baseline: str = "rw") -> str:
@@ -124,5 +126,5 @@ def controls(study: Study) -> pd.DataFrame:
         for name, threshold in thresholds.items():
             found = metrics.evaluate(*columns(scored(row)), threshold)
             lines.append(found | {"label": name, "fpeg_at_recall": row.fpeg_at_recall})
-    shown = {"macro_f1": "Macro-F1", "fnr": "FNR", "fpeg": "FPEG", "fpeg_at_recall": "FPEG at equal recall"}
+    shown = metrics.titled("macro_f1", "fnr", "fpeg", "fpeg_at_recall")
     return summary(pd.DataFrame(lines), {"label": "Method"}, shown)

@@ -67,10 +67,9 @@ def panels(
 
 def error_rates(study: Study) -> Figure:
     """The paper's Figure 1, for every method: who is misclassified."""
-    sides = "in the reference group" if study.chosen["sides"].iloc[0].startswith("groups") else None
     titles = {
-        "fpr_without": f"Not hateful,\n{sides or 'without spurious words'}",
-        "fpr_with": f"Not hateful,\n{'in other groups' if sides else 'with spurious words'}",
+        "fpr_without": f"Not hateful,\n{'in the reference group' if study.has_groups else 'without spurious words'}",
+        "fpr_with": f"Not hateful,\n{'in other groups' if study.has_groups else 'with spurious words'}",
         "fnr": "Hateful",
     }
     groups = study.chosen.groupby("short", sort=False)

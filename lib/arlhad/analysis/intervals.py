@@ -17,15 +17,6 @@ from arlhad.analysis.metrics import Confusion, rate
 from arlhad.analysis.results import RECALL, scored
 
 RESAMPLES = 1000
-METRICS = {
-    "macro_f1": "Macro-F1",
-    "fpeg": "FPEG",
-    "macro_f1_at_recall": "Macro-F1 at equal recall",
-    "fpeg_at_recall": "FPEG at equal recall",
-    "identity_gap": "Identity gap at equal recall",
-    "hatecheck": "HateCheck at equal recall",
-}
-LOWER_IS_BETTER = ("fpeg", "fpeg_at_recall", "identity_gap")
 
 
 @dataclass(frozen=True)
@@ -73,7 +64,7 @@ class Bootstrap:
                 pd.MultiIndex.from_frame(rows[["fold", "seed"]]),
             )
             self._values[label] = {
-                name: pd.DataFrame(np.stack([run[name] for run in runs]), index) for name in METRICS
+                name: pd.DataFrame(np.stack([run[name] for run in runs]), index) for name in runs[0]
             }
         return self._values[label]
 

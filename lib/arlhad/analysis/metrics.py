@@ -7,6 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+TITLES = {
+    "macro_f1": "Macro-F1",
+    "f1_negative": "F1, negative",
+    "f1_positive": "F1, positive",
+    "fpr": "FPR",
+    "fnr": "FNR",
+    "fpr_without": "FPR without",
+    "fpr_with": "FPR with",
+    "fpeg": "FPEG",
+    "macro_f1_at_recall": "Macro-F1 at equal recall",
+    "fpeg_at_recall": "FPEG at equal recall",
+    "identity_gap": "Identity gap at equal recall",
+    "hatecheck": "HateCheck at equal recall",
+}
+
+
+def titled(*names: str) -> dict[str, str]:
+    return {name: TITLES[name] for name in names}
+
 
 def rate(count: Any, total: Any) -> Any:
     """Of numbers or of arrays."""

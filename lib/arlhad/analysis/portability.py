@@ -4,9 +4,7 @@ import pandas as pd
 
 from arlhad.analysis import papers
 from arlhad.analysis.results import Results
-from arlhad.analysis.tables import MISSING, corpus_labels, spread
-
-CLASSES = {"macro_f1": "Macro-F1", "f1_negative": "F1, negative", "f1_positive": "F1, positive"}
+from arlhad.analysis.tables import CLASSES, MISSING, corpus_labels, spread
 
 
 def systems(results: Results) -> pd.DataFrame:

@@ -59,7 +59,7 @@ def kinds_of_word(study: Study) -> pd.DataFrame:
         }
 
     sizes: list[dict[str, int]] = []
-    if not study.chosen["sides"].iloc[0].startswith("words"):
+    if study.has_groups:
         return pd.DataFrame()
     table = per_method(flagged(study.chosen), measure)
     return table.rename(

@@ -6,6 +6,7 @@ one method with one set of settings and one version of the code: only its seeds 
 
 import json
 import math
+import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -137,6 +138,11 @@ class Study:
     def chosen(self) -> pd.DataFrame:
         return self.rows[self.rows["chosen"]]
 
+    @property
+    def has_groups(self) -> bool:
+        """Whether a column of groups, and not a word list, gives the two sides of FPEG."""
+        return self.rows["sides"].iloc[0].startswith("groups")
+
     def of_methods(self, names: Iterable[str]) -> pd.DataFrame:
         """The chosen runs of those of these methods that the study has."""
         return self.chosen[self.chosen["method"].isin(list(names))]
@@ -161,7 +167,7 @@ def variant_labels(rows: pd.DataFrame) -> dict[str, str]:
     labels = {}
     for row, own in zip(variants.itertuples(), everyone, strict=True):
         siblings = variants[variants["method"] == row.method]
-        usual = {name: _commonest(other[name] for other in one_each if name in other) for name in own}
+        usual = {name: statistics.mode(other[name] for other in one_each if name in other) for name in own}
         shown = {name: value for name, value in own.items() if value != usual[name]}
         for values, others in ((row.settings, siblings["settings"]), (row.options, siblings["options"])):
             shown |= {
@@ -172,11 +178,6 @@ def variant_labels(rows: pd.DataFrame) -> dict[str, str]:
         details = ", ".join(f"{name}={value}" for name, value in shown.items())
         labels[row.variant] = f"{row.method} ({details})" if details else row.method
     return labels
-
-
-def _commonest(values: Iterable[Any]) -> Any:
-    values = list(values)
-    return max(values, key=values.count)
 
 
 def _rows(run: Run) -> Iterable[dict[str, Any]]:

@@ -5,17 +5,12 @@ from collections.abc import Mapping
 import pandas as pd
 
 from arlhad.analysis import papers
+from arlhad.analysis.metrics import titled
 from arlhad.analysis.results import Results, Study, scored
 from arlhad.runs import Run
 
-METRICS = {
-    "macro_f1": "Macro-F1",
-    "fpr": "FPR",
-    "fnr": "FNR",
-    "fpr_without": "FPR without",
-    "fpr_with": "FPR with",
-    "fpeg": "FPEG",
-}
+METRICS = titled("macro_f1", "fpr", "fnr", "fpr_without", "fpr_with", "fpeg")
+CLASSES = titled("macro_f1", "f1_negative", "f1_positive")
 RATES = ["fpr", "fnr", "fpr_without", "fpr_with"]
 AT_RECALL = {"recall": "Test recall", "macro_f1_at_recall": "Macro-F1", "fpeg_at_recall": "FPEG"}
 MISSING = "–"
@@ -87,7 +82,7 @@ def ablation(study: Study) -> pd.DataFrame:
     rows = study.rows[study.rows.groupby("method")["variant"].transform("nunique") > 1]
     rows = rows.assign(chosen=rows["chosen"].map({True: "yes", False: ""}))
     shown = {"validation_f1": "Validation macro-F1", "macro_f1": "Test macro-F1", "fpeg": "Test FPEG"}
-    shown |= {"macro_f1_at_recall": "Macro-F1 at equal recall", "fpeg_at_recall": "FPEG at equal recall"}
+    shown |= titled("macro_f1_at_recall", "fpeg_at_recall")
     return summary(rows, {"label": "Method", "chosen": "Chosen"}, shown)
 
 
@@ -113,7 +108,7 @@ def corpus_labels(rows: pd.DataFrame) -> pd.Series:
 
 def by_group(study: Study) -> pd.DataFrame:
     """The false positive rate in each group of `group_column`. Empty if the runs have none."""
-    if not study.chosen["sides"].iloc[0].startswith("groups"):
+    if not study.has_groups:
         return pd.DataFrame()
     parts = []
     for row in study.chosen.itertuples():
@@ -142,7 +137,7 @@ def run_table(run: Run) -> pd.DataFrame:
         counted = f" ({row[f'{key}_count']} of {row[f'{key}_of']})" if key in RATES else ""
         return spread(pd.Series([row[key]])) + counted
 
-    titles = {"macro_f1": "Macro-F1", "f1_negative": "F1, negative", "f1_positive": "F1, positive"} | METRICS
+    titles = CLASSES | METRICS
     rows = Results.of([run]).rows.to_dict("records")
     return pd.DataFrame(
         {row["corpus"]: [cell(row, key) for key in titles] for row in rows}, index=list(titles.values())

@@ -67,8 +67,18 @@ def describe(corpus: pd.DataFrame) -> pd.DataFrame:
         print(sentence)
     for reason, count in corpus.attrs.get("dropped", {}).items():
         print(f"Dropped {count:,}: {reason}.")
+    return split_sizes(corpus)
+
+
+def split_sizes(corpus: pd.DataFrame) -> pd.DataFrame:
     table = corpus.groupby("split")["label"].agg(texts="size", positive="sum")
     return table.loc[[split for split in splits.SPLITS if split in table.index]]
+
+
+def corpus_parameters(corpus: pd.DataFrame) -> dict[str, Any]:
+    """The parameters of a run that its corpus has settled."""
+    given = {"name": "data", "cleaning": "none", "folds": None, "fold": 0} | corpus.attrs
+    return {"dataset": given["name"]} | {name: given[name] for name in ("cleaning", "folds", "fold")}
 
 
 def checksum(corpus: pd.DataFrame, *columns: str) -> str:

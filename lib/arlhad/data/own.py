@@ -69,6 +69,11 @@ def read_own(source: Any, settings: Settings) -> pd.DataFrame:
     return splits.drop(corpus, corpus["label"].isna(), "ignored label").astype({"label": "int64"})
 
 
+def is_saved_dataset(folder: Path) -> bool:
+    """Whether Hugging Face's `save_to_disk` wrote it."""
+    return (folder / "dataset_dict.json").exists() or (folder / "state.json").exists()
+
+
 def hub_dataset(name: str, known: Any, streaming: bool = False) -> Any:
     """The Hugging Face dataset `owner/name` or `owner/name:configuration`."""
     if kind_of(Path(name)) in TABLES or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?(:[\w.-]+)?", name):
@@ -108,7 +113,7 @@ def _parts(source: Any, settings: Settings) -> tuple[str, str, list[tuple[str, s
     path, where, name = Path(source).expanduser(), str(source), corpus_name(source)
     if not path.exists():
         return name, where, _dataset_parts(hub_dataset(Path(source).as_posix(), CORPORA), where)
-    if (path / "dataset_dict.json").exists() or (path / "state.json").exists():
+    if is_saved_dataset(path):
         import datasets
 
         return name, where, _dataset_parts(datasets.load_from_disk(path), where)

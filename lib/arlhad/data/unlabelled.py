@@ -12,7 +12,7 @@ from arlhad.data import columns
 from arlhad.data.cleaning import MAX_CHARACTERS
 from arlhad.data.corpora import source_digest
 from arlhad.data.files import CHUNK, TABLES, as_text, kind_of, read_chunks
-from arlhad.data.own import hub_dataset
+from arlhad.data.own import hub_dataset, is_saved_dataset
 from arlhad.data.published import UNLABELLED
 from arlhad.errors import InputError
 
@@ -62,7 +62,7 @@ def _tables(settings: RetrainSettings) -> Iterator[pd.DataFrame]:
         yield UNLABELLED[source]()
     elif path.is_file():
         yield from read_chunks(path, settings, lines_are_texts=True)
-    elif path.is_dir() and not (path / "state.json").exists() and not (path / "dataset_dict.json").exists():
+    elif path.is_dir() and not is_saved_dataset(path):
         files = [file for file in sorted(path.iterdir()) if kind_of(file) in TABLES and file.name[0] != "."]
         if (path / "counts.csv").exists():  # RAL-E, where a month may hold no comment
             import pyarrow.parquet as pq

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from arlhad.progress import MAILBOX
+from arlhad.mailbox import MAILBOX, RESULTS, SAID, SECONDS_LEFT, read
 
 
 @dataclass
@@ -18,10 +18,7 @@ class Outcome:
     mailbox: Path | None = None  # while it runs
 
     def seconds_left(self) -> float | None:
-        try:
-            return float(Path(self.mailbox or "", "seconds_left").read_text())
-        except (OSError, ValueError):
-            return None
+        return next(map(float, read(self.mailbox, SECONDS_LEFT)), None) if self.mailbox else None
 
 
 def execute(
@@ -49,13 +46,13 @@ def execute(
                     kernel_manager_class=_manager(mailbox, environment),
                 )
             except DeadKernelError:
-                last = _lines(Path(mailbox, "log"))[-1:]
+                last = read(mailbox, "log")[-1:]
                 outcome.error = " ".join(
                     ["The kernel died, perhaps for lack of memory: try micro_batch.", *last]
                 )
             finally:
-                outcome.said = _lines(Path(mailbox, "said"))
-                outcome.results = list(map(Path, _lines(Path(mailbox, "results"))))
+                outcome.said = read(mailbox, SAID)
+                outcome.results = list(map(Path, read(mailbox, RESULTS)))
     except papermill.PapermillExecutionError as error:
         outcome.error = error.evalue if error.ename == "InputError" else f"{error.ename}: {error.evalue}"
     except Exception as error:
@@ -82,7 +79,3 @@ def _manager(mailbox: str, environment: dict[str, str]) -> type:
             super().__init__(transport="ipc", **files, **options)
 
     return Manager
-
-
-def _lines(path: Path) -> list[str]:
-    return path.read_text(encoding="utf-8", errors="replace").splitlines() if path.exists() else []

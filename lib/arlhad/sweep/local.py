@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from filelock import Timeout
 from tqdm import tqdm
 
-from arlhad.runs import ANEW
+from arlhad.mailbox import ANEW
 from arlhad.sweep.batch import attempt
 from arlhad.sweep.execute import Outcome
 from arlhad.sweep.plan import Job, Plan

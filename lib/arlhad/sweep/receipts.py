@@ -20,7 +20,15 @@ from arlhad.storage import digest, file_digest, write_json
 from arlhad.sweep.plan import Job
 
 EXECUTED = "executed"
-LIBRARY = ("training/*.py", "data/*.py", "experiment.py", "scoring.py", "retraining.py")
+LIBRARY = (
+    "training/*.py",
+    "data/*.py",
+    "experiment.py",
+    "recipe.py",
+    "fitting.py",
+    "scoring.py",
+    "retraining.py",
+)
 NO_EFFECT = {"device", "output_dir", "micro_batch", "checkpoint_every"}
 NEW, LATER = "new", "after an earlier stage"
 UNCHECKED = "a run of this name is stored, and is reused if nothing differs"
