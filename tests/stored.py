@@ -15,7 +15,16 @@ TEXTS = TEXTS.assign(has_identity=["a" in words for words in WORDS], functionali
 
 
 def store(
-    folder, method="rw", seed=0, test=SOME, validation=SOME, options=None, other=None, found=(), **changes
+    folder,
+    method="rw",
+    seed=0,
+    test=SOME,
+    validation=SOME,
+    options=None,
+    other=None,
+    found=(),
+    recorded=(),
+    **changes,
 ):
     """A run folder with these scores, as the trainer would write it."""
     given = {
@@ -47,6 +56,7 @@ def store(
         "evaluation": {"groups": given["groups"], "others": dict.fromkeys(other or {}, "x")},
         "data": {"checksum": "whole", "reference_group": None},
         "word_list": {"name": "list", "identity": ["a"]},
+        "recorded": list(recorded),
         "notes": {"found": list(found)},
     }
     return write_run(folder, record, scores)

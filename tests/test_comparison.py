@@ -12,7 +12,7 @@ from scipy.stats import norm
 from sklearn import metrics as sk
 from stored import LABELS, RIGHT, SOME, only_study, store
 
-from arlhad.analysis import comparison, figures, metrics, probes
+from arlhad.analysis import comparison, figures, metrics, probes, tables
 from arlhad.analysis.intervals import Bootstrap
 
 
@@ -95,7 +95,7 @@ def test_the_bootstraps_estimates_are_the_tables(tmp_path):
         for method, scores in [("rw", SOME), ("ldam", RIGHT if fold else SOME[::-1])]:
             store(tmp_path, method, test=scores, folds=3, fold=fold, data=f"split {fold}")
     rows = only_study(tmp_path).chosen
-    for metric in ("macro_f1", "fpeg", "macro_f1_at_recall", "fpeg_at_recall"):
+    for metric in (*tables.CLASSES, "fpr", "fnr", "fpeg", "macro_f1_at_recall", "fpeg_at_recall"):
         means = rows.groupby("label")[metric].mean()
         assert Bootstrap(rows).difference("ldam", "rw", metric).value == pytest.approx(
             means["ldam"] - means["rw"]
@@ -130,7 +130,15 @@ def simulated(draw, seeds, spread):
             }
             run = SimpleNamespace(part=lambda c, s, parts=parts: parts[s] if c == "d" else parts[s].iloc[:0])
             rows.append(
-                dict(short=label, seed=seed, fold=0, dataset="d", run=run, settings={"threshold": 1.0})
+                dict(
+                    short=label,
+                    seed=seed,
+                    fold=0,
+                    dataset="d",
+                    corpus="d",
+                    run=run,
+                    settings={"threshold": 1.0},
+                )
             )
     return pd.DataFrame(rows)
 

@@ -59,8 +59,7 @@ def differences(study: Study, bootstrap: Bootstrap, baselines: Iterable[str]) ->
         if label != baseline and (label, baseline) not in lines:
             found = {metric: bootstrap.difference(label, baseline, metric) for metric in COMPARED}
             lines[baseline, label] = {"Seeds": found["macro_f1"].seeds} | {
-                metrics.TITLES[metric]: f"{difference} {verdict(difference, metric)}".strip()
-                for metric, difference in found.items()
+                metrics.TITLES[metric]: judged(difference, metric) for metric, difference in found.items()
             }
     if not lines:
         return pd.DataFrame()
@@ -68,10 +67,10 @@ def differences(study: Study, bootstrap: Bootstrap, baselines: Iterable[str]) ->
     return table.loc[:, (table != "–").any()]
 
 
-def verdict(difference: intervals.Difference, metric: str) -> str:
+def judged(difference: intervals.Difference, metric: str) -> str:
     if not difference.is_clear:
-        return ""
-    return "better" if (difference.value < 0) == (metric in LOWER_IS_BETTER) else "worse"
+        return str(difference)
+    return f"{difference} {'better' if (difference.value < 0) == (metric in LOWER_IS_BETTER) else 'worse'}"
 
 
 def gain_left(study: Study, bootstrap: Bootstrap, method: str = "arlhad", baseline: str = "rw") -> str:

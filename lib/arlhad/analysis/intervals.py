@@ -34,7 +34,14 @@ class Difference:
         return self.seeds > 1 and (self.low > 0 or self.high < 0)
 
     def __str__(self) -> str:
-        return "–" if np.isnan(self.value) else f"{self.value:+.3f} ({self.low:+.3f} to {self.high:+.3f})"
+        if np.isnan(self.value):
+            return "–"
+        return f"{self.value:+.3f}" + (
+            "" if np.isnan(self.low) else f" ({self.low:+.3f} to {self.high:+.3f})"
+        )
+
+
+UNKNOWN = Difference(np.nan, np.nan, np.nan, 0)
 
 
 class Bootstrap:
@@ -49,11 +56,14 @@ class Bootstrap:
         ours, theirs = (self._of(name)[metric].dropna(subset=0) for name in (label, baseline))
         folds = ours.index.unique("fold").intersection(theirs.index.unique("fold"))
         if folds.empty:
-            return Difference(np.nan, np.nan, np.nan, 0)
+            return UNKNOWN
         ours, theirs = (values.loc[folds].groupby("seed").mean() for values in (ours, theirs))
-        draws = _over_seeds(ours) - _over_seeds(theirs)
-        low, high = np.nanpercentile(draws[1:], [2.5, 97.5])
-        return Difference(float(draws[0]), float(low), float(high), min(len(ours), len(theirs)))
+        return _interval(_over_seeds(ours) - _over_seeds(theirs), min(len(ours), len(theirs)))
+
+    def level(self, label: str, metric: str) -> Difference:
+        """One method's own mean, for a metric that is itself a difference."""
+        values = self._of(label)[metric].dropna(subset=0).groupby("seed").mean()
+        return _interval(_over_seeds(values), len(values)) if len(values) else UNKNOWN
 
     def _of(self, label: str) -> dict[str, pd.DataFrame]:
         """For each metric, a row for each run. Column 0 is of the texts as they are, and the rest of resamples."""
@@ -76,11 +86,11 @@ class Bootstrap:
             for part, weights in self._weights(("validation", row.fold), len(hateful)):
                 enough = weights[:, order].cumsum(1) >= round(RECALL * len(hateful), 9)
                 thresholds[part] = hateful[order][enough.argmax(1)]
-        test, own = scored(row), np.full_like(thresholds, row.settings["threshold"])
+        test, own = scored(row, row.corpus), np.full_like(thresholds, row.settings["threshold"])
         plain, moved = (self._metrics(("test", row.fold), test, at) for at in (own, thresholds))
         cases = self._metrics("hatecheck", scored(row, "hatecheck"), thresholds)
         return {
-            **{name: plain[name] for name in ("macro_f1", "fpeg")},
+            **plain,
             **{f"{name}_at_recall": moved[name] for name in ("macro_f1", "fpeg")},
             "identity_gap": moved["identity_gap"],
             "hatecheck": cases["balanced_accuracy"],
@@ -98,8 +108,11 @@ class Bootstrap:
         flagged[np.isnan(thresholds)] = np.nan
         tp, fp, rates = flagged[:, 0], flagged[:, 1:3].sum(1), rate(flagged, texts)
         every = Confusion(texts[:, 1:3].sum(1) - fp, fp, texts[:, 0] - tp, tp)
+        direct = ("macro_f1", "f1_negative", "f1_positive", "fpr", "balanced_accuracy")
         return {
-            **{name: getattr(every, name) for name in ("macro_f1", "balanced_accuracy")},
+            **{name: getattr(every, name) for name in direct},
+            "fnr": 1 - every.recall,
+            "gap": rates[:, 1] - rates[:, 2],
             "fpeg": abs(rates[:, 1] - rates[:, 2]),
             "identity_gap": abs(rates[:, 3] - rates[:, 2]),
         }
@@ -114,6 +127,17 @@ class Bootstrap:
         step = 1 + 2**18 // max(size, 1)
         for start in range(0, self.resamples + 1, step):
             yield slice(start, start + step), self._draws[key, size][start : start + step].astype(np.float32)
+
+
+def over_seeds_alone(values: pd.Series) -> Difference:
+    """Student's interval for the mean of one value from each seed. One seed gives none."""
+    half = stdtrit(len(values) - 1, 0.975) * values.sem()
+    return Difference(values.mean(), values.mean() - half, values.mean() + half, len(values))
+
+
+def _interval(draws: np.ndarray, seeds: int) -> Difference:
+    low, high = np.nanpercentile(draws[1:], [2.5, 97.5])
+    return Difference(float(draws[0]), float(low), float(high), seeds)
 
 
 def _over_seeds(values: pd.DataFrame) -> np.ndarray:

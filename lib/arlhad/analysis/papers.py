@@ -28,6 +28,10 @@ HATEBERT_TABLE_2 = {
     ("hateval", "offenseval"): {"BERT": 0.572, "HateBERT": 0.562},
     ("hateval", "abuseval"): {"BERT": 0.590, "HateBERT": 0.582},
 }
+HATEBERT_MACRO_F1 = HATEBERT_TABLE_2 | {
+    (name, name): {model: values[0] for model, values in models.items()}
+    for name, models in HATEBERT_TABLE_1.items()
+}
 
 DIFFERENCES = {
     "gab": "Without its annotators' file, our GAB counts political targets as hate, and the paper's does not.",

@@ -65,12 +65,6 @@ def matrices(results: Results) -> dict[str, pd.DataFrame]:
     }
     names = list(papers.HATEBERT_TABLE_1)
     for model in ("BERT", "HateBERT") if set(trained) & set(names) else ():
-        cells = [
-            [
-                papers.HATEBERT_TABLE_1[a][model][0] if a == b else papers.HATEBERT_TABLE_2[a, b][model]
-                for b in names
-            ]
-            for a in names
-        ]
+        cells = [[papers.HATEBERT_MACRO_F1[a, b][model] for b in names] for a in names]
         found[f"paper: {model}"] = pd.DataFrame(cells, names, names)
     return found
