@@ -91,7 +91,7 @@ class Results:
                     gaps.setdefault((dataset, method), set()).add((seed, fold))
         for study in self.studies():
             repeats = set(zip(study.rows["seed"], study.rows["fold"], strict=True))
-            for label, rows in study.chosen[study.chosen["trainer"] != ""].groupby("short", sort=False):
+            for label, rows in study.fine_tuned.groupby("short", sort=False):
                 if lacking := repeats - set(zip(rows["seed"], rows["fold"], strict=True)):
                     gaps.setdefault((study.dataset, str(label)), set()).update(lacking)
         alike: dict[tuple[str, str], list[str]] = {}
@@ -137,6 +137,11 @@ class Study:
     @property
     def chosen(self) -> pd.DataFrame:
         return self.rows[self.rows["chosen"]]
+
+    @property
+    def fine_tuned(self) -> pd.DataFrame:
+        """The chosen runs, less the scores that come from no encoder of ours."""
+        return self.chosen[self.chosen["trainer"] != ""]
 
     @property
     def has_groups(self) -> bool:

@@ -49,7 +49,7 @@ def table_2(study: Study) -> pd.DataFrame:
 
 def headline(results: Results) -> str:
     """Each study's Table 2 and its FPEG at equal recall, as plain text for a terminal."""
-    shown = METRICS | {"fpeg_at_recall": "At equal recall"}
+    shown = METRICS | {"fpeg_at_recall": "FPEG, equal recall"}
     parts = [
         f"{s.title}\n{summary(s.chosen, {'label': ''}, shown).rename_axis(None).to_string()}"
         for s in results.studies()
