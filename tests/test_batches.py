@@ -195,6 +195,7 @@ def test_a_real_batch_from_init_to_the_table_and_what_makes_it_stale(tiny):
         ".pdf",
     }
     assert not list(Path("outputs").rglob("*.safetensors"))
+    assert not [path for path in Path("outputs").rglob("*.ipynb") if "Warning" in path.read_text()]
 
     def reasons(**overrides):
         return [why for _, why in batch.pending(read_plan(Path("grid.yml"), overrides=overrides))]

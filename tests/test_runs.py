@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,12 @@ def fits(monkeypatch):
     calls, fit = [], trainer.fit
     monkeypatch.setattr(trainer, "fit", lambda *args: calls.append(1) or fit(*args))
     return calls
+
+
+@pytest.mark.parametrize(("threshold", "said"), [(1e-9, "all"), (1 - 1e-9, "none"), (0.5, None)])
+def test_a_model_with_one_answer_is_pointed_out(threshold, said, corpus, tmp_path, capsys):
+    train("tfidf", corpus, threshold=threshold, output_dir=tmp_path)
+    assert re.findall(r"flags (\w+) of the 150 validation", capsys.readouterr().out) == [said] * bool(said)
 
 
 def test_a_run_records_what_made_it(corpus, quick):

@@ -1,9 +1,13 @@
 """Hate speech classifiers that do not lean on spurious words."""
 
+import warnings
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+# transformers imports tqdm's notebook widget, which we never show.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 # Imported on first use: `arlhad --help` and the analysis must not wait for torch.
 _HOMES = {

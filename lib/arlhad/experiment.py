@@ -47,8 +47,19 @@ def train(
             _say_why(output_dir, recipe.settings.model_dump(), identity)
             run = fitting.fine_tune(recipe, recipe.model) if recipe.model else fitting.fit_estimator(recipe)
             print(f"Stored in {run.folder}")
+    _say_if_constant(run)
     report_result(run.folder)
     return run
+
+
+def _say_if_constant(run: Run) -> None:
+    """A model that gives one answer to everything has an FPEG of 0, which could pass for a success."""
+    flagged = run.part(run.parameters["dataset"], "validation")["score"] >= run.parameters["threshold"]
+    if flagged.nunique() == 1:
+        tell(
+            f"This model flags {'all' if flagged.any() else 'none'} of the {len(flagged):,} validation texts, so its "
+            "FPEG means nothing. Try more epochs, a smaller batch_size, or a method with class weights, such as rw."
+        )
 
 
 def _say_why(output_dir: Path, parameters: dict[str, Any], identity: dict[str, Any]) -> None:

@@ -3,16 +3,12 @@
 import os
 import sys
 import time
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
 from tqdm import tqdm
 
 from arlhad.mailbox import report_seconds_left
-
-# transformers imports tqdm's notebook widget, which we never show.
-warnings.filterwarnings("ignore", "IProgress not found")
 
 
 class Progress:
