@@ -9,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from arlhad.analysis import comparison, figures, portability, probes, tables
+from arlhad.analysis import claims, comparison, figures, portability, probes, tables
 from arlhad.analysis.intervals import Bootstrap
+from arlhad.analysis.metrics import titled
 from arlhad.analysis.report import markdown
 from arlhad.analysis.results import PAPER, Results
 from arlhad.config import RetrainSettings, Settings
@@ -22,33 +23,60 @@ BLOCK = re.compile(r"(<!-- table: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 @functools.cache
+def stored(name):
+    return Results.read(ROOT / "outputs/reference" / name)
+
+
+def studies_of(model):
+    """The largest first, by corpus."""
+    found = [study for study in stored("arlhad").studies() if f", {model}, " in study.title]
+    return {study.dataset: study for study in sorted(found, key=lambda study: -len(study.rows))}
+
+
+def only(study, methods):
+    return replace(study, rows=study.of_methods(methods))
+
+
+@functools.cache
 def generated():
-    arlhad, hatebert = (
-        Results.read(ROOT / "outputs/reference" / name) for name in ("arlhad", "hatebert-small")
-    )
-    studies = {study.dataset: study for study in arlhad.studies()}
+    hatebert, studies = stored("hatebert-small"), studies_of("all-MiniLM-L6-v2")
     study, by = studies["stormfront"], {"short": "Method"}
-    paper, main = (replace(study, rows=study.of_methods(names)) for names in (PAPER, MAIN))
-    bootstraps = {name: Bootstrap(each.chosen) for name, each in studies.items()}
+    main, others = only(study, MAIN), {name: each for name, each in studies.items() if each is not study}
+    bootstraps = {each.title: Bootstrap(each.chosen) for each in studies.values()}
     ours = {
-        name: comparison.differences(replace(each, rows=each.of_methods(MAIN)), bootstraps[name], MAIN[:2])
+        name: comparison.differences(only(each, MAIN), bootstraps[each.title], MAIN[:2])
         .xs("offset", level="Method")
         .drop(columns="Seeds")
         for name, each in studies.items()
     }
-    others = pd.concat([each.chosen for each in studies.values() if each is not study])
+    evidence = {
+        name: claims.evidence(each, bootstraps[each.title]).rename(
+            lambda c: c.partition(".")[0], level="Claim"
+        )
+        for name, each in studies.items()
+    }
+    small = stored("arlhad").rows.query("model.str.startswith('bert_uncased_L-2')")
+    small = small.assign(
+        model=["retrained" if "+" in name else "original" for name in small["model"]]
+    ).sort_values("model")
     quality = {
         "validation_f1": "Validation macro-F1",
         "validation_fpeg_at_recall": "Validation FPEG at recall 0.70",
     }
     quality |= {"macro_f1": "Test macro-F1", "fpeg_at_recall": "Test FPEG at that threshold"}
-    headline = {"fnr": "FNR", "fpeg": "FPEG", "macro_f1_at_recall": "Macro-F1 at equal recall"}
-    headline |= {"fpeg_at_recall": "FPEG at equal recall"}
+    headline = titled("fnr", "fpeg", "macro_f1_at_recall", "fpeg_at_recall")
+    gains = ["macro_f1", "fpeg", "macro_f1_at_recall", "fpeg_at_recall"]
     return {
         "headline": tables.summary(main.rows, by, headline),
-        "table-2": tables.table_2(paper),
+        "verdicts": claims.verdicts(studies.values(), bootstraps).set_axis(list(studies), axis=1),
+        "claims": evidence.pop("stormfront"),
+        "claims-others": pd.concat(evidence, names=["Corpus"]),
+        "table-2": tables.table_2(only(study, PAPER)),
+        "table-2-others": pd.concat(
+            {name: tables.table_2(only(each, PAPER)) for name, each in others.items()}, names=["Corpus"]
+        ),
         "equal-recall": tables.at_equal_recall(study),
-        "gain-left": comparison.gain_left(study, bootstraps["stormfront"]),
+        "gain-left": comparison.gain_left(study, bootstraps[study.title]),
         "controls": comparison.controls(study),
         "offset": ours.pop("stormfront").T.rename_axis("Offset less"),
         "kinds-of-word": probes.kinds_of_word(main)
@@ -56,9 +84,21 @@ def generated():
         .T.rename_axis("At equal recall (texts)"),
         "hatecheck": probes.hatecheck(main),
         "evasion": probes.evasion(main),
-        "transfer": tables.summary(others, {"dataset": "Corpus"} | by, tables.AT_RECALL),
-        "transfer-differences": pd.concat(ours).droplevel(1).T.rename_axis("Offset less RW"),
+        "transfer": tables.summary(
+            pd.concat(each.of_methods(MAIN) for each in others.values()),
+            {"dataset": "Corpus"} | by,
+            tables.AT_RECALL,
+        ),
+        "transfer-differences": pd.concat(ours).xs("rw", level=1).T.rename_axis("Offset less RW"),
         "fast": tables.summary(study.of_methods(["arlhad", "arlhad-fast"]), by, quality),
+        "offset-retrained": tables.summary(small, {"model": "Encoder"}, titled(*gains)),
+        "offset-retrained-difference": claims.retraining(stored("arlhad"), gains)
+        .drop(columns="Seeds")
+        .set_axis(["Retrained less original"])
+        .T.rename_axis("Metric"),
+        "hatebert-claims": claims.retraining(hatebert, tables.CLASSES)
+        .droplevel(["Method", "Retrained"])
+        .drop(columns="Seeds"),
         "hatebert-1": portability.in_dataset(hatebert),
         "hatebert-2": portability.cross_dataset(hatebert),
     }
@@ -88,9 +128,7 @@ def test_every_parameter_is_documented():
 
 
 if __name__ == "__main__":
-    stormfront = next(
-        s for s in Results.read(ROOT / "outputs/reference/arlhad").studies() if s.dataset == "stormfront"
-    )
+    stormfront = studies_of("all-MiniLM-L6-v2")["stormfront"]
     figures.fpeg_against_recall(stormfront, MAIN).savefig(ROOT / "docs/fpeg-against-recall.png", dpi=110)
     for page in PAGES:
         page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
