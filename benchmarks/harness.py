@@ -19,6 +19,8 @@ import numpy as np
 
 BERT, MINILM = "google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"
 CORPORA = {"stormfront": "short texts", "reddit": "long texts", "hateval": "not tuned on"}
+GPU_STEPS = 32
+Round = tuple[list[Any], float]
 
 
 class Turns:
@@ -30,6 +32,8 @@ class Turns:
     def start(self, seconds: float = 0.0) -> None:
         torch = sys.modules.get("torch")
         on_gpu = torch is not None and torch.cuda.is_initialized()
+        if torch and on_gpu:
+            torch.cuda.synchronize()  # or the warm-up's last kernels would run in another's turn
         peak = torch.cuda.max_memory_allocated() if torch and on_gpu else peak_memory()
         self.pipe.send((seconds, peak))
         if not self.pipe.recv():
@@ -77,15 +81,30 @@ def show(title: str, timings: dict[str, Timing], total: bool = False) -> None:
         ratios, seconds = timing.seconds / ours, timing.seconds.sum() if total else timing.seconds.mean()
         ratio = f"{timing.seconds.sum() / ours.sum():.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
         print(
-            f"| {name} | {seconds:.2f} | {'' if name == 'ours' else ratio} | {timing.peak_bytes / 1e9:.1f} |",
+            f"| {name} | {seconds:#.3g} | {'' if name == 'ours' else ratio} | {timing.peak_bytes / 1e9:.1f} |",
             flush=True,
         )
 
 
-def typical(batches: list[Any], size: Callable[[Any], int], rounds: int) -> list[tuple[Any, float]]:
-    """The batches nearest to the epoch's mean size, each with the factor that scales its time to that mean."""
+def typical(batches: list[Any], size: Callable[[Any], int], rounds: int) -> list[Round]:
+    """A round to warm up and `rounds` more, each with the factor that scales its time to the epoch's mean step.
+
+    On a CPU a round is one of the batches nearest to the mean size. A GPU's step is too short to time alone,
+    and its time is not in proportion to its size: every round is the same batches, spread over the sizes.
+    """
     sizes = np.array([size(batch) for batch in batches])
-    return [(batches[i], sizes.mean() / sizes[i]) for i in np.argsort(abs(sizes - sizes.mean()))[:rounds]]
+    if device() == "cuda":
+        spread = np.argsort(sizes)[((np.arange(GPU_STEPS) + 0.5) * len(sizes) / GPU_STEPS).astype(int)]
+        return [([batches[i] for i in spread], 1 / GPU_STEPS)] * (rounds + 1)
+    nearest = np.argsort(abs(sizes - sizes.mean()))[: rounds + 1]
+    return [([batches[i]], sizes.mean() / sizes[i]) for i in nearest]
+
+
+def time_steps(turns: Turns, step: Callable[[Any], object], rounds: list[Round]) -> None:
+    for number, (batches, scale) in enumerate(rounds):
+        for batch in batches:
+            step(batch)
+        turns.lap(scale) if number else turns.start()
 
 
 def peak_memory() -> int:
@@ -95,6 +114,12 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+def device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 @cache
 def precision() -> str:
     """Ours, which the stock contenders are given too."""
@@ -102,7 +127,7 @@ def precision() -> str:
 
     from arlhad.training.hardware import fastest_precision
 
-    return fastest_precision(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    return fastest_precision(torch.device(device()))
 
 
 def machine() -> str:

@@ -1,9 +1,10 @@
 """A step of masked-LM retraining of BERT-base on banned-reddit."""
 
+import itertools
 from functools import partial
 
 import numpy as np
-from harness import BERT, Turns, race, show, typical
+from harness import BERT, Turns, race, show, time_steps, typical
 
 from arlhad import hub
 from arlhad.config import RetrainSettings
@@ -34,12 +35,8 @@ def ours(size: int, turns: Turns) -> None:
 
     model, tokenizer, tokens, batches = prepared(size)
     retrainer = Retrainer(model, tokenizer, tokens, RetrainSettings(batch_size=size), Hardware.choose())
-    (warm_up, _), *timed = typical(batches, lambda rows: tokens.lengths[rows].sum(), ROUNDS + 1)
-    retrainer.step(np.array(warm_up), 0)
-    turns.start()
-    for step, (rows, scale) in enumerate(timed, 1):
-        retrainer.step(np.array(rows), step)
-        turns.lap(scale)
+    rounds, steps = typical(batches, lambda rows: tokens.lengths[rows].sum(), ROUNDS), itertools.count()
+    time_steps(turns, lambda rows: retrainer.step(np.array(rows), next(steps)), rounds)
 
 
 def stock(size: int, by_length: bool, turns: Turns) -> None:
@@ -47,16 +44,9 @@ def stock(size: int, by_length: bool, turns: Turns) -> None:
     from transformers import DataCollatorForLanguageModeling
 
     model, tokenizer, tokens, batches = prepared(size, by_length)
-    items, chosen = (
-        [{"input_ids": ids.tolist()} for ids in tokens],
-        typical(batches, lambda rows: tokens.lengths[rows].max(), ROUNDS + 1),
-    )
-    time_trainer(
-        turns,
-        model,
-        DataCollatorForLanguageModeling(tokenizer),
-        [([items[i] for i in rows], scale) for rows, scale in chosen],
-    )
+    items = [{"input_ids": ids.tolist()} for ids in tokens]
+    rounds = typical(batches, lambda rows: tokens.lengths[rows].max(), ROUNDS)
+    time_trainer(turns, model, DataCollatorForLanguageModeling(tokenizer), items, rounds)
 
 
 def main(size: str = "8") -> None:

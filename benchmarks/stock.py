@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 import transformers
-from harness import Turns, precision
+from harness import Round, Turns, precision
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 
@@ -17,13 +17,15 @@ def batches_of(lengths: list[int], size: int, by_length: bool) -> list[list[int]
 
 
 def time_trainer(
-    turns: Turns, model: Any, collator: Any, batches: list[tuple[list[dict], float]], **options: Any
+    turns: Turns, model: Any, collator: Any, items: list[dict], rounds: list[Round], **options: Any
 ) -> None:
-    """Trains on the first of `batches` to warm up, and then on another in each round."""
+    """Trains on the batches of each round, which are rows of `items`. The first round warms up."""
 
     class Clock(transformers.TrainerCallback):
         def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-            turns.start() if state.global_step == 1 else turns.lap(batches[state.global_step - 1][1])
+            done, inside = divmod(state.global_step, len(rounds[0][0]))
+            if not inside:
+                turns.lap(rounds[done - 1][1]) if done > 1 else turns.start()
 
     transformers.logging.set_verbosity_error()
     arguments = transformers.TrainingArguments(
@@ -39,6 +41,6 @@ def time_trainer(
         fp16=precision() == "fp16",
         **options,
     )
-    items = [batch for batch, _ in batches]
-    trainer = transformers.Trainer(model, arguments, lambda one: collator(one[0]), items, callbacks=[Clock()])
+    steps = [[items[i] for i in rows] for batches, _ in rounds for rows in batches]
+    trainer = transformers.Trainer(model, arguments, lambda one: collator(one[0]), steps, callbacks=[Clock()])
     trainer.train()

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from harness import BERT, CORPORA, Turns, precision, race, show, typical
+from harness import BERT, CORPORA, Turns, device, precision, race, show, time_steps, typical
 
 from arlhad import Settings, hub, load_corpus
 
@@ -34,12 +34,8 @@ def ours(corpus: str, turns: Turns) -> None:
     trainer = Trainer(
         choose("ce"), hub.model_folder(BERT), Examples(tokens, labels), settings, Hardware.choose()
     )
-    (warm_up, _), *timed = typical(batches, lambda rows: tokens.lengths[rows].sum(), ROUNDS + 1)
-    trainer.step(np.array(warm_up))
-    turns.start()
-    for rows, scale in timed:
-        trainer.step(np.array(rows))
-        turns.lap(scale)
+    rounds = typical(batches, lambda rows: tokens.lengths[rows].sum(), ROUNDS)
+    time_steps(turns, lambda rows: trainer.step(np.array(rows)), rounds)
 
 
 def stock(corpus: str, tuned: bool, turns: Turns) -> None:
@@ -50,12 +46,11 @@ def stock(corpus: str, tuned: bool, turns: Turns) -> None:
 
     tokenizer, tokens, labels, batches = prepared(corpus, by_length=tuned)
     items = [{"input_ids": ids.tolist(), "label": int(y)} for ids, y in zip(tokens, labels, strict=True)]
-    chosen = typical(batches, lambda rows: tokens.lengths[rows].max(), ROUNDS + 1)
-    options = {"optim": "adamw_torch_fused", "max_grad_norm": 0.0} if tuned else {}  # we do not clip either
+    rounds = typical(batches, lambda rows: tokens.lengths[rows].max(), ROUNDS)
+    # We do not clip either, nor wait at each step to look at the loss.
+    options = {"optim": "adamw_torch_fused", "max_grad_norm": 0.0, "logging_nan_inf_filter": False}
     model, collator = new_classifier(hub.model_folder(BERT)), DataCollatorWithPadding(tokenizer)
-    time_trainer(
-        turns, model, collator, [([items[i] for i in rows], scale) for rows, scale in chosen], **options
-    )
+    time_trainer(turns, model, collator, items, rounds, **(options if tuned else {}))
 
 
 def products(corpus: str, turns: Turns) -> None:
@@ -69,14 +64,15 @@ def products(corpus: str, turns: Turns) -> None:
         (SIZE, *s) for s in 3 * square + feed
     ]
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision()]
-    new = partial(torch.randn, dtype=dtype, device="cuda" if torch.cuda.is_available() else "cpu")
+    new = partial(torch.randn, dtype=dtype, device=device())
     tensors = {(r, i, o): [new(size) for size in [(r, i), (o, i), (r, o)] * 2] for r, i, o in set(shapes)}
-    turns.start()
-    while True:
+
+    def step(_: int) -> None:
         for shape in shapes:
             x, w, dy, dx, dw, y = tensors[shape]
             torch.mm(x, w.T, out=y), torch.mm(dy, w, out=dx), torch.mm(dy.T, x, out=dw)
-        turns.lap()
+
+    time_steps(turns, step, typical([n] * (ROUNDS + 1), int, ROUNDS))
 
 
 def main(*corpora: str) -> None:
