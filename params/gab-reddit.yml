@@ -5,8 +5,8 @@ parameters:
   evaluate_on: stormfront,gab,reddit,hatecheck,appended
 grid:
   dataset: [reddit, gab]
+  seed: [0, 1, 2]
 stages:
-  # One seed of every method.
   - notebook: 03_arlhad
   - notebook: 02_baselines
   - notebook: 09_offset
@@ -14,7 +14,3 @@ stages:
     parameters: {evaluate_on: hatecheck}
     grid:
       method: [ldam, rw-mask, rw-remove, ldam-mask, ldam-remove]
-  # Two more of ARLHAD, RW and ours.
-  - {notebook: 03_arlhad, grid: {seed: [1, 2]}}
-  - {notebook: 02_baselines, grid: {seed: [1, 2]}}
-  - {notebook: 09_offset, grid: {seed: [1, 2]}}

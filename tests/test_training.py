@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from sklearn.utils.class_weight import compute_class_weight
+from tiny import build_model
 
 from arlhad import Classifier, InputError, Settings, train
 from arlhad.analysis.metrics import Confusion
@@ -142,9 +143,16 @@ def test_one_seed_gives_the_same_scores_twice_and_another_does_not(corpus, quick
     assert not np.allclose(a["score"], c["score"])
 
 
-def test_a_split_batch_gives_the_same_scores_and_lambda(corpus, quick, tmp_path):
-    whole = train("arlhad", corpus, **quick)
-    split = train("arlhad", corpus, **quick | {"output_dir": str(tmp_path / "split"), "micro_batch": 24})
+@pytest.fixture
+def alike(quick, tmp_path):
+    """A GPU draws other dropout for another precision or a split batch, so there the model has none."""
+    on_gpu = torch.cuda.is_available()
+    return quick | {"model": str(build_model(tmp_path / "still", dropout=0.0))} if on_gpu else quick
+
+
+def test_a_split_batch_gives_the_same_scores_and_lambda(corpus, alike, tmp_path):
+    whole = train("arlhad", corpus, **alike)
+    split = train("arlhad", corpus, **alike | {"output_dir": str(tmp_path / "split"), "micro_batch": 24})
     np.testing.assert_allclose(whole.scores["score"], split.scores["score"], atol=1e-4)
     means = [[row["mean"] for row in run.record["recorded"]] for run in (whole, split)]
     np.testing.assert_allclose(*means, atol=1e-3)
@@ -200,8 +208,8 @@ def test_precision_follows_the_chip(monkeypatch, has_bf16, expected):
 
 
 @pytest.mark.parametrize("name", ["arlhad", "arlhad-fast"])
-def test_bf16_trains_to_about_the_fp32_scores(name, corpus, quick):
-    half, full = (train(name, corpus, **quick | {"precision": p}).scores["score"] for p in ("bf16", "fp32"))
+def test_bf16_trains_to_about_the_fp32_scores(name, corpus, alike):
+    half, full = (train(name, corpus, **alike | {"precision": p}).scores["score"] for p in ("bf16", "fp32"))
     assert 0 < (half - full).abs().mean() < 0.02
 
 
