@@ -18,7 +18,7 @@ from arlhad.config import RetrainSettings, Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/offset.md", ROOT / "docs/speed.md"]
-MAIN = ["rw", "arlhad", "offset"]
+MAIN, BERT = ["rw", "arlhad", "offset"], "Stormfront, BERT-base"
 BLOCK = re.compile(r"(<!-- table: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -27,34 +27,54 @@ def stored(name):
     return Results.read(ROOT / "outputs/reference" / name)
 
 
-def studies_of(model):
-    """The largest first, by corpus."""
-    found = [study for study in stored("arlhad").studies() if f", {model}, " in study.title]
-    return {study.dataset: study for study in sorted(found, key=lambda study: -len(study.rows))}
+@functools.cache
+def studies():
+    """Those that compare the ARLHAD paper's methods, under the names that the docs give them."""
+    found = {tuple(study.title.split(", ")[:2]): study for study in stored("arlhad").studies()}
+    return {
+        BERT: found["stormfront", "bert-base-uncased"],
+        **{
+            f"{name}, MiniLM": found[name.lower(), "all-MiniLM-L6-v2"]
+            for name in ("Stormfront", "GAB", "REDDIT")
+        },
+    }
 
 
 def only(study, methods):
     return replace(study, rows=study.of_methods(methods))
 
 
+def stacked(make, names=None):
+    return pd.concat({name: make(studies()[name]) for name in names or studies()}, names=["Study"])
+
+
 @functools.cache
 def generated():
-    hatebert, studies = stored("hatebert-small"), studies_of("all-MiniLM-L6-v2")
-    study, by = studies["stormfront"], {"short": "Method"}
-    main, others = only(study, MAIN), {name: each for name, each in studies.items() if each is not study}
-    bootstraps = {each.title: Bootstrap(each.chosen) for each in studies.values()}
-    ours = {
-        name: comparison.differences(only(each, MAIN), bootstraps[each.title], MAIN[:2])
-        .xs("offset", level="Method")
-        .drop(columns="Seeds")
-        for name, each in studies.items()
-    }
-    evidence = {
-        name: claims.evidence(each, bootstraps[each.title]).rename(
+    hatebert, bert, minilm = stored("hatebert-small"), studies()[BERT], studies()["Stormfront, MiniLM"]
+    by, cheap = {"short": "Method"}, [name for name in studies() if name != BERT]
+    bootstraps = {study.title: Bootstrap(study.chosen) for study in studies().values()}
+    ours = stacked(
+        lambda study: (
+            comparison.differences(only(study, MAIN), bootstraps[study.title], MAIN[:2])
+            .xs("offset", level="Method")
+            .drop(columns="Seeds")
+        )
+    )
+
+    def evidence(study):
+        return claims.evidence(study, bootstraps[study.title]).rename(
             lambda c: c.partition(".")[0], level="Claim"
         )
-        for name, each in studies.items()
-    }
+
+    def in_one_cell(study):
+        table = evidence(study)
+        return (table["Ours"] + " " + table["Verdict"]).str.removesuffix(" undecided")
+
+    def kinds_of_word(study):
+        table = probes.kinds_of_word(only(study, MAIN)).drop(columns="Runs")
+        return table.rename(columns=lambda title: title.partition(" (")[0])
+
+    offenseval = Results(stored("arlhad").rows.query("dataset == 'offenseval'"), [])
     small = stored("arlhad").rows.query("model.str.startswith('bert_uncased_L-2')")
     small = small.assign(
         model=["retrained" if "+" in name else "original" for name in small["model"]]
@@ -64,33 +84,33 @@ def generated():
         "validation_fpeg_at_recall": "Validation FPEG at recall 0.70",
     }
     quality |= {"macro_f1": "Test macro-F1", "fpeg_at_recall": "Test FPEG at that threshold"}
-    headline = titled("fnr", "fpeg", "macro_f1_at_recall", "fpeg_at_recall")
+    headline = titled("macro_f1", "fnr", "fpeg", "macro_f1_at_recall", "fpeg_at_recall")
     gains = ["macro_f1", "fpeg", "macro_f1_at_recall", "fpeg_at_recall"]
     return {
-        "headline": tables.summary(main.rows, by, headline),
-        "verdicts": claims.verdicts(studies.values(), bootstraps).set_axis(list(studies), axis=1),
-        "claims": evidence.pop("stormfront"),
-        "claims-others": pd.concat(evidence, names=["Corpus"]),
-        "table-2": tables.table_2(only(study, PAPER)),
-        "table-2-others": pd.concat(
-            {name: tables.table_2(only(each, PAPER)) for name, each in others.items()}, names=["Corpus"]
+        "headline": tables.summary(bert.of_methods(MAIN), by, headline),
+        "verdicts": claims.verdicts(studies().values(), bootstraps).set_axis(list(studies()), axis=1),
+        "claims": evidence(bert),
+        "claims-minilm": pd.concat({name: in_one_cell(studies()[name]) for name in cheap}, axis=1).fillna(
+            "–"
         ),
-        "equal-recall": tables.at_equal_recall(study),
-        "gain-left": comparison.gain_left(study, bootstraps[study.title]),
-        "controls": comparison.controls(study),
-        "offset": ours.pop("stormfront").T.rename_axis("Offset less"),
-        "kinds-of-word": probes.kinds_of_word(main)
-        .drop(columns="Runs")
-        .T.rename_axis("At equal recall (texts)"),
-        "hatecheck": probes.hatecheck(main),
-        "evasion": probes.evasion(main),
-        "transfer": tables.summary(
-            pd.concat(each.of_methods(MAIN) for each in others.values()),
-            {"dataset": "Corpus"} | by,
-            tables.AT_RECALL,
+        "table-2": tables.table_2(only(bert, PAPER)),
+        "table-2-minilm": stacked(lambda study: tables.table_2(only(study, PAPER)), cheap).query(
+            "From == 'ours' or Study != 'Stormfront, MiniLM'"
         ),
-        "transfer-differences": pd.concat(ours).xs("rw", level=1).T.rename_axis("Offset less RW"),
-        "fast": tables.summary(study.of_methods(["arlhad", "arlhad-fast"]), by, quality),
+        "equal-recall": stacked(lambda study: tables.at_equal_recall(only(study, [*PAPER, "offset"]))),
+        "peers": tables.at_equal_recall(only(minilm, set(minilm.rows["method"]) - {*PAPER, "offset"})),
+        "gain-left": comparison.gain_left(bert, bootstraps[bert.title]),
+        "controls": stacked(comparison.controls, [BERT, "Stormfront, MiniLM"]),
+        "offset-rw": ours.xs("rw", level=1).T.rename_axis("Offset less RW"),
+        "offset-arlhad": ours.xs("arlhad", level=1).T.rename_axis("Offset less ARLHAD"),
+        "kinds-of-word": stacked(kinds_of_word),
+        "hatecheck": stacked(lambda study: probes.hatecheck(only(study, MAIN))),
+        "evasion": stacked(lambda study: probes.evasion(only(study, MAIN))),
+        "fast": tables.summary(minilm.of_methods(["arlhad", "arlhad-fast"]), by, quality),
+        "offenseval": portability.in_dataset(offenseval).droplevel("Corpus"),
+        "offenseval-2": portability.cross_dataset(offenseval)
+        .droplevel("Trained on")
+        .drop(columns="offenseval"),
         "offset-retrained": tables.summary(small, {"model": "Encoder"}, titled(*gains)),
         "offset-retrained-difference": claims.retraining(stored("arlhad"), gains)
         .drop(columns="Seeds")
@@ -128,7 +148,6 @@ def test_every_parameter_is_documented():
 
 
 if __name__ == "__main__":
-    stormfront = studies_of("all-MiniLM-L6-v2")["stormfront"]
-    figures.fpeg_against_recall(stormfront, MAIN).savefig(ROOT / "docs/fpeg-against-recall.png", dpi=110)
+    figures.fpeg_against_recall(studies()[BERT], MAIN).savefig(ROOT / "docs/fpeg-against-recall.png", dpi=110)
     for page in PAGES:
         page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
