@@ -67,7 +67,9 @@ def test_nbval(name, tiny, corpus, tmp_path):
 
 def test_nbval_fails_when_a_metric_is_wrong(tmp_path):
     """Too small a fault to show in the hand-sized cell, so only the stored runs can catch it."""
-    broken = "from arlhad.analysis import metrics; metrics.rate = lambda n, of: n / (of + (of > 100))"
+    broken = (
+        "from arlhad.analysis import metrics as m; m.rate = lambda n, of, f=m.rate: f(n, of + (of > 100))"
+    )
     parameters = {"output_dir": str(ROOT / "outputs/reference/arlhad"), "report_dir": "report"}
     result = nbval("04_analysis", tmp_path, parameters, first=broken)
     assert result.returncode == 1 and "Cell outputs differ" in result.stdout and "table_2" in result.stdout
