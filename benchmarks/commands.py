@@ -1,5 +1,6 @@
 """What a user waits for besides training: the command, a finished grid, a run's start-up, the analysis."""
 
+import json
 import resource
 import shutil
 import subprocess
@@ -11,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from arlhad import runs
+from arlhad.runs.folder import write_scores
 from arlhad.sweep.plan import read_plan
-from arlhad.sweep.receipts import Ledger
 
 ROOT, BIN = Path(__file__).parents[1], Path(sys.executable).parent
 PAPER = ROOT / "params" / "arlhad-paper.yml"
@@ -43,10 +44,14 @@ def fill(folder: Path, seeds: int) -> list[Path]:
         for seed in range(job.settings.seed, seeds, 5):
             names = {"dataset": job.settings.dataset, "method": job.settings.method, "seed": seed}
             identity = stored.record["identity"] | {
-                "settings": stored.record["identity"]["settings"] | {"seed": seed}
+                "data": names["dataset"],
+                "settings": stored.record["identity"]["settings"] | {"seed": seed},
             }
             record = stored.record | {"parameters": stored.parameters | names, "identity": identity}
-            made.append(runs.write_run(folder, record, own.assign(corpus=names["dataset"])).folder)
+            made.append(place := folder / f"run{len(made)}")
+            place.mkdir(parents=True)
+            record |= {"format": 2} | write_scores(place, own.assign(corpus=names["dataset"]))
+            (place / "run.json").write_text(json.dumps(record))
     return made
 
 
@@ -71,9 +76,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, arlhad = Path(name), BIN / "arlhad"
         (folder / "bad.yml").write_text("stages: [{notebook: 02_baselines, grid: {sead: [1]}}]")
-        plan, ledger = read_plan(PAPER, str(folder / "105")), Ledger()
-        for job, run in zip(plan.jobs, fill(folder / "105", 5), strict=True):
-            ledger.ticket(job).finish([run.resolve()], set())
+        fill(folder / "105", 5)
         fill(folder / "1050", 50)
 
         def analysis(count: str) -> tuple:
@@ -89,14 +92,15 @@ def main() -> None:
         cases = {
             "`arlhad --help`": lambda: seconds(arlhad, "--help"),
             "A refusal of bad params": lambda: seconds(arlhad, "run", folder / "bad.yml", until="Error"),
-            "A finished grid of 105 runs, up to the analysis": lambda: seconds(
-                arlhad, "run", PAPER, "--output-dir", folder / "105", until="Running 04"
+            "A finished batch of four runs, up to the analysis": lambda: seconds(
+                arlhad, "run", folder / "batch.yml", until="Running 04"
             ),
             "`04_analysis` on 105 runs": lambda: seconds(*analysis("105")),
             "`04_analysis` on 1,050 runs": lambda: seconds(*analysis("1050")),
         }
+        beyond = overhead(folder)
         print("\n| | Seconds: median (range) |\n|---|---|")
         for title, case in cases.items():
             times = [case() for _ in range(3)]
             print(f"| {title} | {np.median(times):.2f} ({min(times):.2f} to {max(times):.2f}) |", flush=True)
-        print(f"| A run in a batch beyond its training, in CPU seconds | {overhead(folder):.1f} |")
+        print(f"| A run in a batch beyond its training, in CPU seconds | {beyond:.1f} |")

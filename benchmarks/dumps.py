@@ -68,9 +68,7 @@ def unpack(dump: Path) -> None:
 
 def main() -> None:
     print("\nBuilding RAL-E, in CPU seconds\n")
-    print(
-        "| Dump | Ours | json.loads on each line | Over ours | Unpacking alone | Our peak MB | Unpacking's |"
-    )
+    print("| Dump | Ours | json.loads on each line | Over ours | Unpacking alone | Our peak MB | Unpacking's |")
     print("|---" * 7 + "|")
     for kind, megabytes in [("zst", 100), ("zst", 1000), ("gz", 100), ("xz", 50), ("bz2", 50)]:
         with tempfile.TemporaryDirectory() as folder:

@@ -14,9 +14,9 @@ import torch
 from harness import MINILM, Turns, race, show
 
 from arlhad import hub, load_corpus, train
-from arlhad.analysis.metrics import Confusion
+from arlhad.encoder.hardware import Hardware, fastest_precision
 from arlhad.training import trainer
-from arlhad.training.hardware import Hardware, fastest_precision
+from arlhad.training.confusion import Confusion
 from arlhad.training.losses import adversary_weights, ldam, margins
 from arlhad.training.models import load_tokenizer, new_classifier
 
@@ -24,15 +24,17 @@ EPOCHS, SIZE = 3, 64
 
 
 def ours(method: str, corpus: pd.DataFrame, turns: Turns) -> None:
-    score, calls = trainer.score, iter(range(1, 100))
+    from arlhad.runs import experiment
 
-    def score_and_lap(*arguments: Any) -> Any:
-        scores = score(*arguments)
+    end_epoch, calls = trainer.Trainer._end_epoch, iter(range(1, 100))
+
+    def end_and_lap(*arguments: Any) -> None:
+        end_epoch(*arguments)
         if next(calls) < EPOCHS:
             turns.lap()
-        return scores
 
-    trainer.score = score_and_lap
+    code = experiment.training_code()  # the clock is no part of a run's code
+    experiment.training_code, trainer.Trainer._end_epoch = lambda _: code, end_and_lap
     new_classifier(hub.model_folder(MINILM))  # imports the model's code
     with tempfile.TemporaryDirectory() as folder:
         turns.start()
@@ -49,32 +51,25 @@ def stock(corpus: pd.DataFrame, turns: Turns) -> None:
     turns.start()
     tokenizer, scaler = load_tokenizer(folder, 128), hardware.scaler()
     learner, adversary = players = torch.nn.ModuleList([new_classifier(folder, n) for n in (2, 1)]).to(device)
-    ids = {
-        s: tokenizer(rows["text"].tolist(), truncation=True)["input_ids"]
-        for s, rows in corpus.groupby("split")
-    }
+    ids = {s: tokenizer(rows["text"].tolist(), truncation=True)["input_ids"] for s, rows in corpus.groupby("split")}
     labels = {s: torch.tensor(rows["label"].tolist()) for s, rows in corpus.groupby("split")}
     optimizer = torch.optim.Adam(players.parameters(), 1e-4, fused=True)
     deltas, best = margins(labels["train"].bincount().float()).to(device), (-1.0, {})
 
     def padded(split: str, rows: torch.Tensor) -> Any:
-        return tokenizer.pad({"input_ids": [ids[split][i] for i in rows.tolist()]}, return_tensors="pt").to(
-            device
-        )
+        return tokenizer.pad({"input_ids": [ids[split][i] for i in rows.tolist()]}, return_tensors="pt").to(device)
 
     @torch.no_grad()
     def macro_f1(split: str) -> float:
         learner.eval()
         order = torch.tensor(list(map(len, ids[split]))).argsort()
         flagged = torch.cat([learner(**padded(split, rows)).logits.argmax(1) for rows in order.split(16)])
-        return Confusion.of(labels[split][order].numpy(), flagged.cpu().numpy()).macro_f1
+        return Confusion.at(labels[split][order].numpy(), flagged.cpu().numpy(), 1).macro_f1
 
     for epoch in range(EPOCHS):
         players.train()
         # One megabatch of 50 batches, as on the whole corpus. A smaller one would pad more.
-        for rows in torch.tensor(get_length_grouped_indices(list(map(len, ids["train"])), SIZE, 50)).split(
-            SIZE
-        ):
+        for rows in torch.tensor(get_length_grouped_indices(list(map(len, ids["train"])), SIZE, 50)).split(SIZE):
             batch = padded("train", rows)
             with hardware.autocast():
                 loss = ldam(learner(**batch).logits, labels["train"][rows].to(device), deltas)
@@ -102,8 +97,4 @@ def main(share: str = "0.2") -> None:
         "ours": partial(ours, "arlhad-fast", corpus),
         "the paper's ARLHAD on tuned stock models": partial(stock, corpus),
     }
-    show(
-        f"Fast ARLHAD, {EPOCHS} epochs on {len(corpus):,} texts of stormfront",
-        race(contenders, EPOCHS),
-        total=True,
-    )
+    show(f"Fast ARLHAD, {EPOCHS} epochs on {len(corpus):,} texts of stormfront", race(contenders, EPOCHS), total=True)

@@ -11,7 +11,7 @@ from harness import cost
 
 from arlhad import load_corpus, train
 from arlhad.config import Parameters
-from arlhad.predict import predict_file
+from arlhad.scoring.predict import predict_file
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
@@ -29,9 +29,7 @@ def main() -> None:
         run = train("ce", planted, model=str(build_model(folder / "tiny")), epochs=1, output_dir=name).folder
         print("\n| File | load_corpus, seconds | predict, seconds | predict, peak MB |\n|---|---|---|---|")
         for rows, longest in [(1_000, 0), (100_000, 0), (1_000_000, 0), (1_000, 10**7)]:
-            frame = (
-                planted[["text", "label"]].sample(rows, replace=True, random_state=0).reset_index(drop=True)
-            )
+            frame = planted[["text", "label"]].sample(rows, replace=True, random_state=0).reset_index(drop=True)
             frame["text"] += " " + pd.Series(range(rows)).astype("str")
             if longest:
                 frame.loc[0, "text"] = "word " * (longest // 5)

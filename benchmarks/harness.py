@@ -125,7 +125,7 @@ def precision() -> str:
     """Ours, which the stock contenders are given too."""
     import torch
 
-    from arlhad.training.hardware import fastest_precision
+    from arlhad.encoder.hardware import fastest_precision
 
     return fastest_precision(torch.device(device()))
 
@@ -134,11 +134,7 @@ def machine() -> str:
     import torch
     import transformers
 
-    chip = (
-        torch.cuda.get_device_name()
-        if torch.cuda.is_available()
-        else torch.cpu.get_capabilities().get("cpu_name")
-    )
+    chip = torch.cuda.get_device_name() if torch.cuda.is_available() else torch.cpu.get_capabilities().get("cpu_name")
     return (
         f"{chip} ({platform.machine()}), {torch.get_num_threads()} threads, {precision()}, "
         f"torch {torch.__version__}, transformers {transformers.__version__}"

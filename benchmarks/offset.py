@@ -9,8 +9,4 @@ from harness import race, show
 def main(share: str = "0.2") -> None:
     corpus = sample(share)
     contenders = {"ours": partial(ours, "offset", corpus), "RW": partial(ours, "rw", corpus)}
-    show(
-        f"The offset, {EPOCHS} epochs on {len(corpus):,} texts of stormfront",
-        race(contenders, EPOCHS),
-        total=True,
-    )
+    show(f"The offset, {EPOCHS} epochs on {len(corpus):,} texts of stormfront", race(contenders, EPOCHS), total=True)

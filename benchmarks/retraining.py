@@ -30,7 +30,7 @@ def prepared(size: int, by_length: bool = False) -> tuple:
 
 
 def ours(size: int, turns: Turns) -> None:
-    from arlhad.training.hardware import Hardware
+    from arlhad.encoder.hardware import Hardware
     from arlhad.training.masked_lm import Retrainer
 
     model, tokenizer, tokens, batches = prepared(size)

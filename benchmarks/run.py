@@ -15,6 +15,7 @@ NAMES = [
     "dumps",
     "commands",
     "files",
+    "reading",
 ]
 
 if __name__ == "__main__":

@@ -52,11 +52,7 @@ def batched(run: Path, texts: list[str], size: int, by_length: bool) -> list[lis
 
 def best_size(run: Path, texts: list[str]) -> int:
     """The batch size at which the sorted pipeline is fastest, on 256 texts of middling length."""
-    middle, classify, seconds = (
-        sum(batched(run, texts, 1, True), [])[len(texts) // 2 :][:256],
-        load_pipeline(run),
-        {},
-    )
+    middle, classify, seconds = (sum(batched(run, texts, 1, True), [])[len(texts) // 2 :][:256], load_pipeline(run), {})
     for size in (8, 16, 32, 64, 128, 256, 8):
         began = time.perf_counter()
         classify(middle, batch_size=size, truncation=True)
@@ -76,6 +72,4 @@ def main(*corpora: str) -> None:
                 "pipeline, batches of 32 in file order": partial(stock, run, texts, 32, False),
                 f"pipeline, batches of {size} sorted by length": partial(stock, run, texts, size, True),
             }
-            show(
-                f"Scoring {len(texts):,} texts of {corpus} with MiniLM", race(contenders, ROUNDS), total=True
-            )
+            show(f"Scoring {len(texts):,} texts of {corpus} with MiniLM", race(contenders, ROUNDS), total=True)

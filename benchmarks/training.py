@@ -16,24 +16,19 @@ def prepared(corpus: str, by_length: bool = False) -> tuple:
     from arlhad.training.models import load_tokenizer
     from arlhad.training.tokens import tokenize
 
-    rows, tokenizer = (
-        load_corpus(corpus).query("split == 'train'"),
-        load_tokenizer(hub.model_folder(BERT), 128),
-    )
+    rows, tokenizer = (load_corpus(corpus).query("split == 'train'"), load_tokenizer(hub.model_folder(BERT), 128))
     tokens, _ = tokenize(tokenizer, rows["text"].tolist(), 128)
     return tokenizer, tokens, rows["label"].to_numpy(), batches_of(tokens.lengths.tolist(), SIZE, by_length)
 
 
 def ours(corpus: str, turns: Turns) -> None:
-    from arlhad.training.hardware import Hardware
+    from arlhad.encoder.hardware import Hardware
     from arlhad.training.methods import choose
     from arlhad.training.trainer import Examples, Trainer
 
     _, tokens, labels, batches = prepared(corpus)
     settings = Settings(learning_rate=2e-5)
-    trainer = Trainer(
-        choose("ce"), hub.model_folder(BERT), Examples(tokens, labels), settings, Hardware.choose()
-    )
+    trainer = Trainer(choose("ce"), hub.model_folder(BERT), Examples(tokens, labels), settings, Hardware.choose())
     rounds = typical(batches, lambda rows: tokens.lengths[rows].sum(), ROUNDS)
     time_steps(turns, lambda rows: trainer.step(np.array(rows)), rounds)
 
@@ -60,9 +55,7 @@ def products(corpus: str, turns: Turns) -> None:
     _, tokens, _, _ = prepared(corpus)
     n, (width, depth, _) = round(SIZE * tokens.lengths.mean()), hub.shape(hub.model_folder(BERT))
     square, feed = [(width, width)], [(width, 4 * width), (4 * width, width)]
-    shapes = [(n, *s) for s in (4 * square + feed) * (depth - 1) + 2 * square] + [
-        (SIZE, *s) for s in 3 * square + feed
-    ]
+    shapes = [(n, *s) for s in (4 * square + feed) * (depth - 1) + 2 * square] + [(SIZE, *s) for s in 3 * square + feed]
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision()]
     new = partial(torch.randn, dtype=dtype, device=device())
     tensors = {(r, i, o): [new(size) for size in [(r, i), (o, i), (r, o)] * 2] for r, i, o in set(shapes)}

@@ -2,6 +2,7 @@
 output_dir: outputs/runs/stormfront # shared with stormfront.yml, whose run of ARLHAD is one of these
 jobs: 2
 parameters:
+  long_texts: cut # as in the papers
   dataset: stormfront
 grid:
   method: [arlhad, arlhad-fast]

@@ -1,6 +1,7 @@
 # Table 2 of the ARLHAD paper with its own settings: 105 runs, for a GPU box.
 # GAB and REDDIT are the paper's only with the two larger files that docs/data.md names.
 parameters:
+  long_texts: cut # as in the papers
   model: google-bert/bert-base-uncased
   epochs: 10
   batch_size: 64

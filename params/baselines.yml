@@ -2,6 +2,7 @@
 output_dir: outputs/runs/study # shared with offset.yml, which has RW and ARLHAD
 jobs: 2
 parameters:
+  long_texts: cut # as in the papers
   dataset: stormfront
   evaluate_on: hatecheck
 grid:

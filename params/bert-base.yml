@@ -3,6 +3,7 @@
 output_dir: outputs/runs/study
 jobs: 4
 parameters:
+  long_texts: cut # as in the papers
   dataset: stormfront
   model: google-bert/bert-base-uncased
   epochs: 10

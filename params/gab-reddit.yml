@@ -2,6 +2,7 @@
 output_dir: outputs/runs/study
 jobs: 2
 parameters:
+  long_texts: cut # as in the papers
   evaluate_on: stormfront,gab,reddit,hatecheck,appended
 grid:
   dataset: [reddit, gab]

@@ -18,6 +18,7 @@ stages:
       learning_rate: 1e-5
       batch_size: 32
       max_length: 100
+      long_texts: cut
       schedule: linear # Table 3 gives 0 warm-up steps, as for transformers' linear schedule
       train_on_validation: true # the paper trains on each whole training set
       select: last

@@ -19,6 +19,7 @@ stages:
       learning_rate: 2e-4 # the paper: 1e-5, for BERT-base
       batch_size: 32
       max_length: 100
+      long_texts: cut
       schedule: linear
       train_on_validation: true
       select: last

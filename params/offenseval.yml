@@ -2,6 +2,7 @@
 output_dir: outputs/runs/study
 jobs: 4
 parameters:
+  long_texts: cut # as in the papers
   dataset: offenseval
   method: ce
   model: google-bert/bert-base-uncased

@@ -7,6 +7,7 @@ stages:
   - notebook: 09_offset
     parameters:
       dataset: stormfront
+      long_texts: cut
     grid:
       model: [google/bert_uncased_L-2_H-128_A-2, "stage:retrained"]
       seed: [0, 1, 2, 3, 4]

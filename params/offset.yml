@@ -3,6 +3,7 @@
 output_dir: outputs/runs/study
 jobs: 2
 parameters:
+  long_texts: cut # as in the papers
   dataset: stormfront
   evaluate_on: stormfront,gab,reddit,hatecheck,appended
 grid:

@@ -2,6 +2,7 @@
 # MiniLM for three epochs and one seed, where the paper has BERT-base, ten epochs and five seeds.
 jobs: 2
 parameters:
+  long_texts: cut # as in the papers
   dataset: stormfront
   model: sentence-transformers/all-MiniLM-L6-v2
   epochs: 3

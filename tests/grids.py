@@ -33,9 +33,7 @@ time.sleep(0.3)
 def write_notebook(path, parameters, *cells):
     new = nbformat.v4.new_code_cell
     nbformat.write(
-        nbformat.v4.new_notebook(
-            cells=[new(parameters, metadata={"tags": ["parameters"]}), *map(new, cells)]
-        ),
+        nbformat.v4.new_notebook(cells=[new(parameters, metadata={"tags": ["parameters"]}), *map(new, cells)]),
         path,
     )
 

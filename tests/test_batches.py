@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,11 @@ from arlhad import InputError
 from arlhad.cli import app
 from arlhad.sweep import batch, local
 from arlhad.sweep.plan import read_plan
+
+
+def pending(**overrides):
+    plan = read_plan(Path("grid.yml"), overrides=overrides)
+    return [why for why in batch.survey(plan).values() if isinstance(why, str)]
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +47,8 @@ def project(tmp_path, monkeypatch):
         ("bert-base", [40]),
         ("offenseval", [5]),
         ("offset-retrained", [1, 10]),
-        ("peers", [13]),
+        ("peers", [33]),
+        ("folds", [60]),
     ],
 )
 def test_our_params_files_expand(name, waves):
@@ -56,11 +63,14 @@ def test_our_params_files_expand(name, waves):
         ("stages: [{notebook: 02_baselines, grid: {sead: [1]}}]", "stage 1 .*Did you mean 'seed'"),
         ("stages: [{notebook: 02_baselines, grid: {method: [rw, lddam]}}]", "Did you mean 'ldam'"),
         ("stages: [{notebook: 03_arlhad, parameters: {epochs: 0}}]", "epochs: .*greater than or equal to 1"),
-        ("stages: [{notebook: 03_arlhad, parameters: {margin: wide}}]", "margin must be a float"),
+        ("stages: [{notebook: 03_arlhad, parameters: {margin: wide}}]", "margin: .*valid number"),
         ("stages: [{notebook: 03_arlhad, grid: {seed: [1, 1]}}]", "repeats a value"),
         ("stages: [{notebook: 03_arlhad, grid: {seed: 1}}]", "seed: .*valid list"),
         ("stages: [{notebook: 03_arlhad, parameters: {model: 'stage:x'}}]", "an earlier stage"),
         ("stages: [{notebook: 03_arlhard}]", "Did you mean '03_arlhad'"),
+        ("stages: [{notebook: toy}]\nslurm: {time: soon}", "time is in minutes"),
+        ("stages: [{notebook: toy}]\nslurm: {partiton: a}", "Did you mean 'partition'"),
+        ("stages: [{notebook: toy}]\nslurm: {cpus_per_task: many}", "cpus_per_task: .*valid integer"),
         ("stage: []", "stages: Field required"),
         ("jobs: 1\njobs: 2", "jobs is set twice"),
         ("stages: [", "line 1"),
@@ -84,9 +94,31 @@ def test_a_bad_corpus_late_in_the_grid_stops_the_first_run(tiny):
         ]
     )
     result = arlhad("run", "grid.yml")
-    assert (
-        result.returncode == 1 and "Did you mean 'planted'" in result.stderr and not Path("outputs").exists()
-    )
+    assert result.returncode == 1 and "Did you mean 'planted'" in result.stderr and not Path("outputs").exists()
+
+
+def test_slurm_gets_its_resources_as_it_wants_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "stop_on_signals", lambda: None)
+    for name, script in {
+        "sbatch": 'cp "$1" "$0.$$"; echo Submitted batch job $$',
+        "srun": "",
+        "scontrol": "echo MaxArraySize = 3",
+    }.items():
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    for block, lines in [
+        ('{time: "04:00:00", setup: module load x}', ["--time=240", "\nmodule load x\n", "--cpus-per-task=2 "]),
+        ("{time: 1-00:30, cpus_per_gpu: 4, gpus_per_task: 1}", ["--time=1470", "--cpus-per-gpu=4"]),
+    ]:
+        Path("grid.yml").write_text(f"stages: [{{notebook: toy, grid: {{seed: [0, 1, 2]}}}}]\nslurm: {block}")
+        assert (
+            CliRunner().invoke(app, ["run", "grid.yml", "--slurm"], catch_exceptions=False).stdout.count("Submitted")
+            == 2
+        )
+        scripts = [file.read_text() for file in tmp_path.glob("sbatch.*")]
+        assert any(all(line in script for line in lines) for script in scripts)
+        assert not any("cpus-per-gpu" in script and "cpus-per-task" in script for script in scripts)
 
 
 def test_help_and_the_plan_import_nothing_heavy():
@@ -105,17 +137,14 @@ def test_slots_take_the_gpus_in_turn_and_share_the_threads(monkeypatch):
     ]
 
 
-def test_values_arrive_typed_each_kernel_has_its_gpu_and_a_rerun_skips():
+def test_values_arrive_typed_and_each_kernel_has_its_gpu_whatever_the_folders_are_called(tmp_path):
     Path("grid.yml").write_text(
         "stages:\n- notebook: toy\n  parameters: {rate: 2e-5, flag: false, code: 007}\n  grid: {seed: [1, 2]}"
     )
-    for _ in range(2):
-        assert (
-            arlhad(
-                "run", "grid.yml", "--jobs", "2", env=os.environ | {"CUDA_VISIBLE_DEVICES": "4,6"}
-            ).returncode
-            == 0
-        )
+    (long := tmp_path / ("x" * 85)).mkdir()
+    given = os.environ | {"CUDA_VISIBLE_DEVICES": "4,6", "TMPDIR": str(long)}
+    assert arlhad("run", "grid.yml", "--jobs", "2", "--output-dir", "runs{a}", env=given).returncode == 0
+    assert len(list(Path("runs{a}").rglob("*.ipynb"))) == 2 and pending() == ["new"] * 2
     assert [line[:-2] for line in started()] == ["1 2e-05 False '007'", "2 2e-05 False '007'"]
     assert {line[-1] for line in started()} == {"4", "6"}
 
@@ -128,7 +157,7 @@ def test_failures_do_not_stop_the_rest_and_are_named():
     assert "fate=die seed=0\n    The kernel died" in result.stdout
     named = [line.strip() for line in result.stdout.splitlines() if line.endswith(".ipynb")]
     assert len(named) == 2 and all(map(os.path.isfile, named))
-    assert [job.passed["fate"] for job, _ in batch.pending(read_plan(Path("grid.yml")))] == ["raise", "die"]
+    assert [job.passed["fate"] for job, _ in batch.stored_failures(read_plan(Path("grid.yml")))] == ["raise", "die"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -140,7 +169,7 @@ def test_a_signal_stops_every_kernel_and_its_children(number):
     command.send_signal(number)
     assert command.wait() != 0 and len(family) == 4
     wait_for(lambda: not alive(family), seconds=5)
-    assert len(batch.pending(read_plan(Path("grid.yml")))) == 2
+    assert len(pending()) == 2
 
 
 def test_two_commands_never_run_the_same_job():
@@ -148,20 +177,6 @@ def test_two_commands_never_run_the_same_job():
     commands = [subprocess.Popen([ARLHAD, "run", "grid.yml"]) for _ in range(2)]
     assert [command.wait() for command in commands] == [0, 0]
     assert [line[0] for line in started()] == ["0", "1", "2"]
-
-
-def test_a_module_or_file_that_a_notebook_reads_is_part_of_the_job():
-    write_notebook("own.ipynb", "seed = 0", 'import helper\nopen("weights.txt")')
-    write_params(stages=[{"notebook": "own"}])
-    Path("helper.py").write_text("x = 1")
-    Path("weights.txt").write_text("1")
-    assert arlhad("run", "grid.yml").returncode == 0
-    for name, why in [("helper.py", "the notebook code changed"), ("weights.txt", "weights.txt changed")]:
-        assert not batch.pending(read_plan(Path("grid.yml")))
-        original = Path(name).read_text()
-        Path(name).write_text("x = 2")
-        assert batch.pending(read_plan(Path("grid.yml")))[0][1] == why
-        Path(name).write_text(original)
 
 
 def test_a_notebook_that_exits_early_is_not_done(tiny):
@@ -179,56 +194,46 @@ def edit(notebook, old, new):
     Path(notebook).write_text(text.replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1]))
 
 
-def test_a_real_batch_from_init_to_the_table_and_what_makes_it_stale(tiny):
+def test_a_real_batch_from_init_to_the_table_and_what_makes_it_stale(tiny, corpus):
     assert CliRunner().invoke(app, ["init", "."]).exit_code == 0
-    given = {"dataset": "planted", "model": str(tiny), "epochs": 1}
-    write_params(parameters=given, stages=[{"notebook": "02_baselines", "grid": {"method": ["rw", "ldam"]}}])
-    first = arlhad("run", "grid.yml", "--jobs", "2")
-    assert first.returncode == 0 and "FPEG" in first.stdout and "\nldam " in first.stdout
-    assert first.stdout.endswith("Report: outputs/runs/grid/report/04_analysis.ipynb\n")
-    assert {path.suffix for path in Path("outputs/runs/grid/report").iterdir()} == {
-        ".ipynb",
-        ".csv",
-        ".md",
-        ".tex",
-        ".png",
-        ".pdf",
-    }
-    assert not list(Path("outputs").rglob("*.safetensors"))
-    assert not [path for path in Path("outputs").rglob("*.ipynb") if "Warning" in path.read_text()]
-
-    def reasons(**overrides):
-        return [why for _, why in batch.pending(read_plan(Path("grid.yml"), overrides=overrides))]
-
     notebook = "notebooks/02_baselines.ipynb"
-    edit(notebook, "Hate is rare", "Hate is seldom seen")
-    edit(notebook, "figures.training(run)", "figures.training(run).suptitle('Mine')")
-    shutil.copytree(tiny, "moved")
-    assert reasons() == reasons(model="moved", device="cpu") == []
-    assert reasons(epochs=2) == ["epochs was 1"] * 2
-    shutil.copytree("outputs/runs/grid", "elsewhere")
-    assert (
-        arlhad("run", "grid.yml", "--dry-run", "--output-dir", "elsewhere").stdout.count("done    02_") == 2
-    )
-
     edit(
         notebook,
         "return balanced_weights(batch.counts)[batch.labels] *",
-        "return 2 * balanced_weights(batch.counts)[batch.labels] *",
+        "import outer\n\n        return outer.scale() *",
     )
-    assert reasons() == ["the notebook code changed"] * 2
-    second = arlhad("run", "grid.yml", "--jobs", "2")
-    assert second.stdout.count("which is kept: the method code changed") == 1
-    assert sorted(path.parent.name.split("_")[1] for path in Path("outputs").rglob("run.json")) == [
-        "ldam",
-        "rw",
-        "rw",
-    ]
-    assert second.stdout.count("\nrw (code=") == 2
+    Path("outer.py").write_text("import inner\ndef scale():\n    return inner.SCALE\n")
+    Path("inner.py").write_text("SCALE = 1\n")
+    corpus.to_csv("notebooks/posts.csv", index=False)
+    given = {"dataset": "posts.csv", "model": str(tiny), "epochs": 1}
+    write_params(parameters=given, stages=[{"notebook": "02_baselines", "grid": {"method": ["rw", "ldam"]}}])
+    first = arlhad("run", "grid.yml", "--jobs", "2")
+    assert first.returncode == 0 and "Worst-group FPR" in first.stdout and "\nldam " in first.stdout, first.stdout
+    page = Path(first.stdout.split()[-1]).read_text()
+    assert "One seed decides nothing" in page and "<img" in page and not re.search('import |<script|src="http', page)
+    assert {path.suffix[1:] for path in Path("outputs/runs/grid/report").iterdir()} == {
+        *"ipynb html csv md tex png pdf".split()
+    }
+    assert not list(Path("outputs").rglob("*.safetensors"))
+    assert not [path for path in Path("outputs").rglob("*.ipynb") if "Warning" in path.read_text()]
+    subprocess.run("git init -q && git add .", shell=True, check=True)
+    assert "outputs" not in subprocess.check_output(["git", "ls-files"], text=True)
 
-    next(Path("outputs").rglob("planted_ldam*/scores.parquet")).write_bytes(b"cut")
-    (reason,) = reasons()
-    assert "cut off" in reason
+    edit(notebook, "Hate is rare", "Hate is seldom seen")
+    edit(notebook, '        Method("ce"),', '        Method("ce"), Method("another"),')
+    shutil.copytree(tiny, "moved")
+    shutil.copytree("outputs/runs/grid", "elsewhere")
+    shutil.copy("notebooks/posts.csv", "renamed.csv")
+    again = arlhad(
+        "run", "grid.yml", "--output-dir", "elsewhere", "--set", "model=moved", "--set", "dataset=renamed.csv"
+    )
+    assert "2 of 2 runs are done" in again.stdout and "Missing" not in again.stdout
+
+    Path("inner.py").write_text("SCALE = 20\n")
+    next(Path("outputs").rglob("*_ldam*/scores.parquet")).write_bytes(b"cut")
+    second = arlhad("run", "grid.yml", "--jobs", "2")
+    assert "(the method code changed (beside" in second.stdout and "cut off" in second.stdout
+    assert "\nrw (older code) " in second.stdout and "\nrw (newer code) " in second.stdout
 
 
 def test_the_hatebert_chain_from_dumps(tiny, corpus):
@@ -249,4 +254,4 @@ def test_the_hatebert_chain_from_dumps(tiny, corpus):
     result = arlhad("run", "grid.yml")
     assert result.returncode == 0, result.stdout
     assert "Held-out perplexity" in result.stdout and "planted tiny+rale" in result.stdout
-    assert not batch.pending(read_plan(Path("grid.yml")))
+    assert not pending()

@@ -5,7 +5,7 @@ from scipy.stats import ttest_1samp
 from stored import LABELS, RIGHT, SOME, only_study, store
 
 from arlhad.analysis import claims
-from arlhad.analysis.intervals import Bootstrap
+from arlhad.analysis.intervals import Bootstrap, Difference
 from arlhad.analysis.results import Results
 
 WRONG = [1 - label for label in LABELS]
@@ -27,11 +27,11 @@ def test_a_claim_holds_fails_or_is_undecided_by_its_interval(tmp_path):
     lines = {(claim.partition(".")[0], pair): row.tolist() for (claim, pair), row in evidence.iterrows()}
     assert lines["1", "rw, with − without"] == ["+0.153", "+1.000 (+1.000 to +1.000)", "holds"]
     assert lines["4", "arlhad − rw"] == ["-0.034", "-1.000 (-1.000 to -1.000)", "holds"]
-    assert lines["4", "arlhad − ldam"] == ["-0.071", "+0.000 (+0.000 to +0.000)", "undecided"]
+    assert lines["4", "arlhad − ldam"] == ["-0.071", "+0.000 (+0.000 to +0.000)", "within the margin"]
     assert lines["9", "rw-mask − rw"] == ["+0.235", "+1.000 (+1.000 to +1.000)", "holds"]
     assert grid.iloc[[0, 3, 5, 9], 0].tolist() == [
         "holds",
-        "holds (1), undecided (1)",
+        "holds (1), within the margin (1)",
         "not run (3), holds (1)",
         "not run",
     ]
@@ -58,6 +58,16 @@ def test_the_adversarys_weight_is_a_mean_over_texts_with_students_interval(tmp_p
         [f"+1.200 ({low:+.3f} to {high:+.3f})", "holds"],
         [f"-3.800 ({low - 5:+.3f} to {high - 5:+.3f})", "fails"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "words"),
+    [(-0.05, -0.01, "holds holds"), (-0.01, 0.015, "within holds"), (-0.05, 0.015, "undecided holds"),
+     (-0.01, 0.03, "undecided undecided"), (0.01, 0.05, "fails fails")],
+)  # fmt: skip
+def test_lower_needs_an_interval_below_zero_and_no_worse_one_below_the_margin(low, high, words):
+    found = Difference((low + high) / 2, low, high, 3)
+    assert [claims.verdict(found, claims.ARLHAD[n]).split()[0] for n in (3, 7)] == words.split()
 
 
 def test_other_corpora_never_stand_beside_the_paper(tmp_path):

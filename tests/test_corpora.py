@@ -45,8 +45,7 @@ def test_cleaning_by_hand(cleaning, text, expected):
 @pytest.mark.parametrize("cleaning", CLEANINGS)
 def test_a_huge_text_is_cut(cleaning):
     assert all(
-        len(text) <= 100_000
-        for text in clean([unit * 10**6 for unit in ("a", "[", "a.", "#a", "[a](")], cleaning)
+        len(text) <= 100_000 for text in clean([unit * 10**6 for unit in ("a", "[", "a.", "#a", "[a](")], cleaning)
     )
 
 
@@ -136,9 +135,7 @@ def server(tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         for name in ("good", "cut", "wrong", "gone"):
-            source = downloads.Source(
-                f"http://127.0.0.1:{httpd.server_port}/{name}", hashlib.sha256(body).hexdigest()
-            )
+            source = downloads.Source(f"http://127.0.0.1:{httpd.server_port}/{name}", hashlib.sha256(body).hexdigest())
             monkeypatch.setitem(downloads.SOURCES, f"corpus/{name}", source)
         monkeypatch.setenv("ARLHAD_DATA", str(tmp_path))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -201,10 +198,7 @@ def test_gab_with_and_without_its_annotators_file(raw):
         ("party", "IDL"),
         ("nobody", ""),
     ]
-    rows = [
-        "\t".join([text, *("1.0" if t == target else "" for t in published.GAB_TARGETS)])
-        for text, target in votes
-    ]
+    rows = ["\t".join([text, *("1.0" if t == target else "" for t in published.GAB_TARGETS)]) for text, target in votes]
     raw(published.GAB_ANNOTATIONS, "\t".join(["Text", *published.GAB_TARGETS]), *rows)
     assert published.gab()["label"].tolist() == [1, 0, 0, 0]
 
@@ -232,9 +226,7 @@ def test_hateval_in_both_forms(raw):
             with pytest.raises(InputError, match="dev.csv is missing"):
                 published.hateval()
         raw(name, "id,text,HS,TR,AG", f'20{i},"a, b",1,0,0')
-    assert published.hateval().values.tolist() == [
-        [f"20{i}", "a, b", 1, s] for i, s in enumerate(splits.SPLITS)
-    ]
+    assert published.hateval().values.tolist() == [[f"20{i}", "a, b", 1, s] for i, s in enumerate(splits.SPLITS)]
 
 
 def test_offenseval_and_abuseval_split_their_tweets_alike(raw):

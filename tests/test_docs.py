@@ -9,16 +9,20 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from arlhad.analysis import claims, comparison, figures, portability, probes, tables
+from arlhad.analysis import answer, claims, comparison, papers, portability, probes, tables
 from arlhad.analysis.intervals import Bootstrap
-from arlhad.analysis.metrics import titled
+from arlhad.analysis.metrics import evaluate, titled
 from arlhad.analysis.report import markdown
-from arlhad.analysis.results import PAPER, Results
+from arlhad.analysis.results import PAPER, Results, scored
 from arlhad.config import RetrainSettings, Settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/offset.md", ROOT / "docs/speed.md"]
-MAIN, BERT = ["rw", "arlhad", "offset"], "Stormfront, BERT-base"
+PAGES = [
+    ROOT / "README.md",
+    *(ROOT / f"docs/{name}.md" for name in ("results", "appendix", "offset", "choices", "speed")),
+]
+MAIN, FOLDS = ["rw", "ldam", "arlhad", "offset"], "Stormfront in folds"
+BERT, MINILM = "Stormfront, BERT-base", "Stormfront, MiniLM"
 BLOCK = re.compile(r"(<!-- table: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -32,11 +36,9 @@ def studies():
     """Those that compare the ARLHAD paper's methods, under the names that the docs give them."""
     found = {tuple(study.title.split(", ")[:2]): study for study in stored("arlhad").studies()}
     return {
+        FOLDS: found["stormfront in 10 folds", "all-MiniLM-L6-v2"],
         BERT: found["stormfront", "bert-base-uncased"],
-        **{
-            f"{name}, MiniLM": found[name.lower(), "all-MiniLM-L6-v2"]
-            for name in ("Stormfront", "GAB", "REDDIT")
-        },
+        **{f"{name}, MiniLM": found[name.lower(), "all-MiniLM-L6-v2"] for name in ("Stormfront", "GAB", "REDDIT")},
     }
 
 
@@ -49,73 +51,72 @@ def stacked(make, names=None):
 
 
 @functools.cache
+def bootstraps():
+    return {study.title: Bootstrap(study.chosen) for study in studies().values()}
+
+
+def against_rw(study):
+    table = comparison.differences(study, bootstraps()[study.title], ["rw"], tables.HEADLINE).droplevel("Against")
+    levels = tables.summary(study.chosen, {"short": "Method"}, titled("worst_fpr", "worst_fpr_whole"))
+    names = {"Worst-group FPR": "Less RW's", "Macro-F1 over those recalls": "Macro-F1, less RW's"}
+    return levels.join(table[list(names)].rename(columns=names)).fillna("")
+
+
+def readings():
+    lines, shown = {}, titled("macro_f1", "fpr", "fnr")
+    for label, runs in studies()[MINILM].of_methods(["ldam", "arlhad", "arlhad-turns"]).groupby("short"):
+        theirs = papers.ARLHAD_TABLE_2.loc["stormfront", label.partition(" ")[0].removesuffix("-turns")][list(shown)]
+        each = [evaluate(*comparison.columns(scored(row, split="validation"))) for row in runs.itertuples()]
+        ours = pd.DataFrame(each)[list(shown)].mean()
+        lines[f"paper: {theirs.name[1]}"] = lines.get(f"paper: {theirs.name[1]}", [5, *theirs.map("{:.3f}".format), ""])
+        lines[label] = [len(runs), *ours.map("{:.3f}".format), f"{(ours - theirs).abs().sum():.3f}"]
+    return pd.DataFrame(lines.values(), pd.Index(lines, name="Reading"), ["Runs", *shown.values(), "Distance"])
+
+
+def evidence(study):
+    table = claims.evidence(study, bootstraps()[study.title])
+    return table.rename(lambda claim: claim.partition(".")[0], level="Claim")
+
+
+def kinds_of_word(study):
+    table = probes.kinds_of_word(only(study, ["rw", "offset-off", "offset"])).drop(columns="Runs")
+    return table.rename(columns=lambda title: title.partition(" (")[0])
+
+
+@functools.cache
 def generated():
-    hatebert, bert, minilm = stored("hatebert-small"), studies()[BERT], studies()["Stormfront, MiniLM"]
-    by, cheap = {"short": "Method"}, [name for name in studies() if name != BERT]
-    bootstraps = {study.title: Bootstrap(study.chosen) for study in studies().values()}
-    ours = stacked(
-        lambda study: (
-            comparison.differences(only(study, MAIN), bootstraps[study.title], MAIN[:2])
-            .xs("offset", level="Method")
-            .drop(columns="Seeds")
-        )
-    )
-
-    def evidence(study):
-        return claims.evidence(study, bootstraps[study.title]).rename(
-            lambda c: c.partition(".")[0], level="Claim"
-        )
-
-    def in_one_cell(study):
-        table = evidence(study)
-        return (table["Ours"] + " " + table["Verdict"]).str.removesuffix(" undecided")
-
-    def kinds_of_word(study):
-        table = probes.kinds_of_word(only(study, MAIN)).drop(columns="Runs")
-        return table.rename(columns=lambda title: title.partition(" (")[0])
-
+    hatebert, folds, minilm = stored("hatebert-small"), studies()[FOLDS], studies()[MINILM]
+    by_seed = [name for name in studies() if name != FOLDS]
     offenseval = Results(stored("arlhad").rows.query("dataset == 'offenseval'"), [])
-    small = stored("arlhad").rows.query("model.str.startswith('bert_uncased_L-2')")
-    small = small.assign(
-        model=["retrained" if "+" in name else "original" for name in small["model"]]
-    ).sort_values("model")
-    quality = {
-        "validation_f1": "Validation macro-F1",
-        "validation_fpeg_at_recall": "Validation FPEG at recall 0.70",
-    }
-    quality |= {"macro_f1": "Test macro-F1", "fpeg_at_recall": "Test FPEG at that threshold"}
-    headline = titled("macro_f1", "fnr", "fpeg", "macro_f1_at_recall", "fpeg_at_recall")
-    gains = ["macro_f1", "fpeg", "macro_f1_at_recall", "fpeg_at_recall"]
+    fast = {"validation_f1": "Validation macro-F1"} | tables.HEADLINE
     return {
-        "headline": tables.summary(bert.of_methods(MAIN), by, headline),
-        "verdicts": claims.verdicts(studies().values(), bootstraps).set_axis(list(studies()), axis=1),
-        "claims": evidence(bert),
-        "claims-minilm": pd.concat({name: in_one_cell(studies()[name]) for name in cheap}, axis=1).fillna(
-            "–"
+        "headline": against_rw(folds).drop(columns=["Runs", "Worst-group FPR, whole words"]),
+        "advice": answer.advice(folds, bootstraps()[folds.title]),
+        "every-method": stacked(against_rw),
+        "readings": readings(),
+        "verdicts": claims.verdicts(studies().values(), bootstraps()).set_axis(list(studies()), axis=1),
+        "claims": evidence(folds),
+        "claims-bert": evidence(studies()[BERT]),
+        "table-2": stacked(lambda study: tables.table_2(only(study, PAPER))).query(
+            "From == 'ours' or Study not in [@FOLDS, @MINILM]"
         ),
-        "table-2": tables.table_2(only(bert, PAPER)),
-        "table-2-minilm": stacked(lambda study: tables.table_2(only(study, PAPER)), cheap).query(
-            "From == 'ours' or Study != 'Stormfront, MiniLM'"
-        ),
-        "equal-recall": stacked(lambda study: tables.at_equal_recall(only(study, [*PAPER, "offset"]))),
-        "peers": tables.at_equal_recall(only(minilm, set(minilm.rows["method"]) - {*PAPER, "offset"})),
-        "gain-left": comparison.gain_left(bert, bootstraps[bert.title]),
-        "controls": stacked(comparison.controls, [BERT, "Stormfront, MiniLM"]),
-        "offset-rw": ours.xs("rw", level=1).T.rename_axis("Offset less RW"),
-        "offset-arlhad": ours.xs("arlhad", level=1).T.rename_axis("Offset less ARLHAD"),
+        "offset-off": comparison.differences(
+            only(folds, ["offset-off", "offset"]),
+            bootstraps()[folds.title],
+            ["offset-off"],
+            [*tables.HEADLINE, "identity_gap"],
+        )
+        .droplevel("Against")
+        .drop(columns="Seeds"),
         "kinds-of-word": stacked(kinds_of_word),
-        "hatecheck": stacked(lambda study: probes.hatecheck(only(study, MAIN))),
-        "evasion": stacked(lambda study: probes.evasion(only(study, MAIN))),
-        "fast": tables.summary(minilm.of_methods(["arlhad", "arlhad-fast"]), by, quality),
+        "hatecheck": stacked(lambda study: probes.hatecheck(only(study, ["rw", "arlhad", "offset"])), by_seed),
+        "evasion": stacked(lambda study: probes.evasion(only(study, ["rw", "offset"])), by_seed),
+        "fast": tables.summary(
+            minilm.of_methods(["arlhad", "arlhad-fast"]).query("unweighted"), {"short": "Method"}, fast
+        ),
         "offenseval": portability.in_dataset(offenseval).droplevel("Corpus"),
-        "offenseval-2": portability.cross_dataset(offenseval)
-        .droplevel("Trained on")
-        .drop(columns="offenseval"),
-        "offset-retrained": tables.summary(small, {"model": "Encoder"}, titled(*gains)),
-        "offset-retrained-difference": claims.retraining(stored("arlhad"), gains)
-        .drop(columns="Seeds")
-        .set_axis(["Retrained less original"])
-        .T.rename_axis("Metric"),
+        "offenseval-2": portability.cross_dataset(offenseval).droplevel("Trained on").drop(columns="offenseval"),
+        "offset-retrained": claims.retraining(stored("arlhad"), tables.HEADLINE).droplevel(["Tested on", "Retrained"]),
         "hatebert-claims": claims.retraining(hatebert, tables.CLASSES)
         .droplevel(["Method", "Retrained"])
         .drop(columns="Seeds"),
@@ -127,9 +128,7 @@ def generated():
 def refreshed(text):
     def shown(block):
         made = generated()[block[2]]
-        return (
-            f"{block[1]}{textwrap.fill(made, 116) if isinstance(made, str) else markdown(made)}\n{block[3]}"
-        )
+        return f"{block[1]}{textwrap.fill(made, 116) if isinstance(made, str) else markdown(made)}\n{block[3]}"
 
     return BLOCK.sub(shown, text)
 
@@ -142,12 +141,10 @@ def test_tables_match_the_stored_runs(page):
 
 def test_every_parameter_is_documented():
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    assert not [
-        name for name in Settings.model_fields | RetrainSettings.model_fields if f"`{name}`" not in manual
-    ]
+    assert not [name for name in Settings.model_fields | RetrainSettings.model_fields if f"`{name}`" not in manual]
 
 
 if __name__ == "__main__":
-    figures.fpeg_against_recall(studies()[BERT], MAIN).savefig(ROOT / "docs/fpeg-against-recall.png", dpi=110)
+    answer.forest(studies().values(), bootstraps(), "rw", MAIN).savefig(ROOT / "docs/answer.png", dpi=100)
     for page in PAGES:
         page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")

@@ -61,7 +61,7 @@ def test_a_disk_that_fills_during_a_batch(tiny):
         command = subprocess.Popen(
             [ARLHAD, "run", "grid.yml", "--output-dir", "disk"], stdout=subprocess.PIPE, text=True
         )
-        wait_for(lambda: len(list(Path("disk/executed").glob("*.ipynb"))) == 2)
+        wait_for(lambda: len(list(Path("disk/executed").rglob("*.ipynb"))) == 2)
         first = scores("disk")
         subprocess.run("cat /dev/zero > disk/filler", shell=True)
         assert "The disk is full" in command.communicate()[0] and command.returncode == 1

@@ -12,9 +12,10 @@ import papermill
 import pytest
 from conftest import ROOT
 
-from arlhad import InputError, fingerprint
+from arlhad import InputError, Settings
 from arlhad.data.reddit_dumps import read_communities
-from arlhad.notebook import check_parameters, literals
+from arlhad.notebook import check_parameters, literals, read_settings
+from arlhad.runs.code import Reach
 from arlhad.training import methods
 
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
@@ -45,7 +46,7 @@ def nbval(name, folder, parameters, first=""):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize("name", [name for name in NOTEBOOKS if name != "10_audit"])  # test_audit.py runs that one
 def test_nbval(name, tiny, corpus, tmp_path):
     corpus.drop(columns="split").to_csv(tmp_path / "mine.csv", index=False)
     training = {"model": str(tiny), "epochs": 1, "dataset": "planted"}
@@ -57,7 +58,7 @@ def test_nbval(name, tiny, corpus, tmp_path):
         "04": {"output_dir": str(reference / "arlhad"), "report_dir": "report"},
         "05": {"model": str(tiny), "texts": "planted", "max_steps": 3},
         "06": {"output_dir": str(reference / "hatebert-small"), "report_dir": "report"},
-        "07": training | {"dataset": "mine.csv"},
+        "07": training | {"dataset": "mine.csv", "methods": ["tfidf", "rw"], "threshold": "recall=0.7"},
         "08": training | {"method": "jtt"},
         "09": training,
     }[name[:2]]
@@ -67,12 +68,10 @@ def test_nbval(name, tiny, corpus, tmp_path):
 
 def test_nbval_fails_when_a_metric_is_wrong(tmp_path):
     """Too small a fault to show in the hand-sized cell, so only the stored runs can catch it."""
-    broken = (
-        "from arlhad.analysis import metrics as m; m.rate = lambda n, of, f=m.rate: f(n, of + (of > 100))"
-    )
+    broken = "from arlhad.analysis import metrics as m; m.rate = lambda n, of, f=m.rate: f(n, of + (of > 100))"
     parameters = {"output_dir": str(ROOT / "outputs/reference/arlhad"), "report_dir": "report"}
     result = nbval("04_analysis", tmp_path, parameters, first=broken)
-    assert result.returncode == 1 and "Cell outputs differ" in result.stdout and "table_2" in result.stdout
+    assert result.returncode == 1 and "Cell outputs differ" in result.stdout and "Worst-group" in result.stdout
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
@@ -80,12 +79,8 @@ def test_a_committed_notebook_has_its_outputs_and_nothing_private(name):
     """nbval never compares a cell that was cleared."""
     cells = [cell for cell in read(name).cells if cell.cell_type == "code"]
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
-    shown = json.dumps(
-        [o.get("text") or o.get("data", {}).get("text/plain") for cell in cells for o in cell.outputs]
-    )
-    assert not any(
-        o.get("name") == "stderr" or o.output_type == "error" for cell in cells for o in cell.outputs
-    )
+    shown = json.dumps([o.get("text") or o.get("data", {}).get("text/plain") for cell in cells for o in cell.outputs])
+    assert not any(o.get("name") == "stderr" or o.output_type == "error" for cell in cells for o in cell.outputs)
     assert str(ROOT) not in shown and "site-packages" not in shown
     assert set(re.findall(r"\w+", shown.lower())).isdisjoint(map(str.lower, read_communities()))
 
@@ -105,7 +100,11 @@ def test_the_methods_in_the_cells_are_those_of_the_library(name):
         imported = {m.name for m in listed if type(m).__module__ != "__main__"}
         assert len(listed) > 1 and imported <= {"ce", "ldam-weighted", "arlhad-ce"}
         for method in listed:
-            assert fingerprint.of_method(method) == fingerprint.of_method(methods.choose(method.name))
+            cell, library = Reach(), Reach()
+            assert (cell.of_method(method), cell.options) == (
+                library.of_method(methods.choose(method.name)),
+                library.options,
+            )
     finally:
         sys.modules["__main__"] = main
 
@@ -139,6 +138,36 @@ def test_passed_values_take_the_type_of_their_defaults():
     assert [namespace[name] for name in ("flag", "rate", "name")] == [False, 2e-5, "7"]
     with pytest.raises(InputError, match="computes folder"):
         literals('seed = 0\nfolder = f"runs/{seed}"')
+
+
+def in_jupyterlab(*cells):
+    namespace = {
+        "In": ["import this_and_that", *cells, "settings = read_settings(globals(), Settings)\nmethods.split(',')"]
+    }
+    exec("\n".join(cells), namespace)
+    return read_settings(namespace, Settings), namespace
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("epoch", "epochs"), ("sed", "seed"), ("splitby", "split_by"), ("lr", "learning_rate"), ("margn", "margin")],
+)
+def test_a_slip_in_the_parameters_cell_stops_jupyterlab_too(typed, meant):
+    with pytest.raises(InputError, match=f"'{typed}'. Did you mean '{meant}'"):
+        in_jupyterlab(f"dataset = 'a'\nmethod = 'rw'\n{typed} = 1", "x = 1")
+
+
+def test_a_deleted_line_stops_applying_and_own_options_and_lists_pass():
+    cell = "dataset = 'a'\nmethods = ['rw', 'ldam']\ngamma = 2\nseeds = [1]\n"
+    settings, namespace = in_jupyterlab(cell + "patience = 2\nsed = 1\nepochs = 9", cell, "print(epochs := 4)")
+    assert (settings.patience, settings.epochs, namespace["methods"]) == (None, 4, "rw,ldam")
+    assert Settings.check({"evaluate_on": "a, b"}).evaluate_on == ["a", "b"]
+
+
+def test_the_analysis_shows_at_most_ten_tables_and_opens_on_its_answer():
+    outputs = [output.get("data", {}) for cell in read("04_analysis").cells for output in cell.get("outputs", [])]
+    assert sum("<table" in output.get("text/html", "") for output in outputs) <= 10
+    assert "worst-group FPR" in outputs[0]["text/markdown"] and "image/png" in outputs[1]
 
 
 def test_paths_start_at_the_project_in_jupyterlab_too(monkeypatch):

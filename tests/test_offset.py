@@ -9,11 +9,12 @@ import torch
 from arlhad import Classifier, train
 from arlhad.analysis.results import Results
 from arlhad.data import planted
+from arlhad.encoder.packing import Tokens
 from arlhad.training.interface import Batch, Task
 from arlhad.training.losses import offsets
 from arlhad.training.models import load_tokenizer
 from arlhad.training.offset import WordOffset, find_words, holds, suspicion
-from arlhad.training.tokens import Tokens, tokenize
+from arlhad.training.tokens import tokenize
 
 
 def task_of(texts, labels, model):
@@ -61,10 +62,7 @@ def test_replacing_the_word_list_changes_no_score(corpus, quick, tmp_path):
         for name, words in [("a", "planted"), ("b", str(tmp_path / "words.txt"))]
     )
     assert not first.scores["has_spurious"].equals(second.scores["has_spurious"])
-    assert (
-        first.scores["score"].equals(second.scores["score"])
-        and first.record["notes"] == second.record["notes"]
-    )
+    assert first.scores["score"].equals(second.scores["score"]) and first.record["notes"] == second.record["notes"]
 
 
 def test_it_finds_the_planted_words_and_its_effect_is_in_the_weights(corpus, quick):

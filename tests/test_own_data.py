@@ -38,7 +38,7 @@ def load(tmp_path, content, name="data.csv", **options):
 @pytest.fixture(scope="module")
 def clean():
     corpus = load_corpus(FRAME)
-    assert corpus[HEADER].values.tolist() == ROWS
+    assert load_corpus(FRAME, cleaning="none")[HEADER].values.tolist() == ROWS
     assert corpus["split"].value_counts().to_dict() == {"train": 48, "validation": 6, "test": 6}
     return corpus
 
@@ -55,7 +55,8 @@ FORMS = {
     "title.csv": 'Comments\n"Export of May, 2026,,\n\n' + table(),
     "excel-hint.csv": "sep=;\n" + table(delimiter=";"),
     "headers.csv": table(header=[" ID", "Comment Text ", "LABEL"]),
-    "unusual-headers.csv": table(header=["id", "Kommentar", "Hass"]),
+    "unusual-headers.csv": table(header=["id", "Kommentar", "is_hate"]),
+    "two-cell-title.csv": "Comments,May 2026,\n" + table(),
     "trailing.csv": table(lineterminator=",\n"),
     "floats.csv": table(labels=("0.0", "1.0")),
     "decimal-commas.csv": table(labels=("0,0", "1,0"), delimiter=";"),
@@ -122,8 +123,8 @@ REFUSALS = {
     PLAIN.replace(",0", ",1"): "data.csv has one class only",
     PLAIN.replace("3,1\n", "3,2\n", 1): "data.csv, line 5: the label '2' is a third one",
     PLAIN.replace("label", "a,b").replace(",0", ",x,0").replace(",1", ",y,1"): "data.csv: set label_column",
-    PLAIN.replace(",0", ",b").replace(",1", ",a"): "data.csv: which labels are hateful",
-    PLAIN.replace(",0", ",negative").replace(",1", ",positive"): "data.csv: which labels are hateful",
+    PLAIN.replace(",0", ",b").replace(",1", ",a"): "data.csv: which labels of 'label' are hateful",
+    PLAIN.replace(",0", ",negative").replace(",1", ",positive"): "data.csv: which labels of 'label' are hateful",
     "text,label\none,0\ntwo,1\n": "data.csv has too few rows",
     PLAIN.replace("text number 3,", '"text number 3,'): "data.csv, line 5: a stray quote",
     PLAIN.replace("text number 3,", '"text number 3,').replace(
@@ -170,16 +171,13 @@ def test_named_labels_and_every_dropped_row_is_counted(capsys):
     rows += [("unsure", "idk"), ("unlabelled", None), (" ", "ok"), ("TEXT 0", "ok"), ("text 1", "ok")]
     frame = pd.DataFrame(rows, columns=["post", "kind"])
     corpus = load_corpus(frame, positive=["threat", "slur"], negative="ok,spam", ignore="idk")
-    assert (
-        "Text: 'post'. Label: 'kind'. Positive: 'Threat', 'slur'. Negative: 'ok', 'spam'."
-        in capsys.readouterr().out
-    )
+    assert "Text: 'post'. Label: 'kind'. Positive: 'Threat', 'slur'. Negative: 'ok', 'spam'." in capsys.readouterr().out
     assert corpus.attrs["dropped"] == {
         "no label": 1,
         "ignored label": 1,
         "empty text": 1,
-        "copies with conflicting labels": 2,
-        "duplicate text": 1,
+        "a tie between the labels of a text": 2,
+        "a repeat of a text, counted as a vote": 1,
     }
     assert (len(corpus), corpus["label"].sum()) == (79, 39)
 
@@ -187,9 +185,7 @@ def test_named_labels_and_every_dropped_row_is_counted(capsys):
 def test_own_splits_are_kept_and_overlap_leaves_the_training_side(tmp_path):
     parts = {"train": FRAME[:41], "Dev": FRAME[41:50], "test": pd.concat([FRAME[50:], FRAME[:1]])}
     for name, part in parts.items():
-        part.rename(columns=str.title if name == "Dev" else str).to_csv(
-            tmp_path / f"my_{name}.csv", index=False
-        )
+        part.rename(columns=str.title if name == "Dev" else str).to_csv(tmp_path / f"my_{name}.csv", index=False)
     column = pd.concat([part.assign(Split=name) for name, part in parts.items()])
     for corpus in (load_corpus(tmp_path), load_corpus(column)):
         assert corpus.groupby("split", sort=False)["id"].first().tolist() == FRAME["id"][[1, 41, 50]].tolist()

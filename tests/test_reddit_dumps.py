@@ -29,9 +29,7 @@ PACK = {"zst": long_window_zst, "gz": gzip.compress, "bz2": bz2.compress, "xz": 
 
 
 def comment(body, subreddit="Zorbs", when=1400000000):
-    return json.dumps(
-        {"author": "someone", "body": body, "subreddit": subreddit, "created_utc": when}
-    ).encode()
+    return json.dumps({"author": "someone", "body": body, "subreddit": subreddit, "created_utc": when}).encode()
 
 
 LINES = [
@@ -124,7 +122,25 @@ def test_a_month_in_two_compressions_and_a_file_of_something_else_are_refused(fo
     with pytest.raises(InputError, match="holds no Reddit comment"):
         build(*folders)
     write(folders[0], "a.xz")
-    with pytest.raises(InputError, match="two compressions"):
+    with pytest.raises(InputError, match="a in two files"):
+        build(*folders)
+
+
+def test_a_dump_with_no_suffix_is_read_unescaped_and_a_month_counts_once(folders, capsys):
+    (folders[0] / "RC_2015-01").write_bytes(comment("a &gt; b &amp;lt; c"))
+    (folders[0] / "sums.txt").touch()
+    assert build(*folders).lines["kept"] == 1 and "as no dumps: sums.txt" in capsys.readouterr().out
+    assert next(stream_texts(RetrainSettings(texts=str(folders[1])))) == ["a > b &lt; c"]
+    write(folders[0], "RC_2015-01.json.gz", [comment("the same month")])
+    with pytest.raises(InputError, match="RC_2015-01 in two files"):
+        build(*folders)
+    (folders[0] / "RC_2015-01").unlink()
+    assert build(*folders).lines["kept"] == 1
+
+
+def test_submissions_are_called_so(folders):
+    write(folders[0], "RS_2015-01.gz", [b'{"subreddit": "Zorbs", "selftext": "plums", "created_utc": 1}'])
+    with pytest.raises(InputError, match="holds submissions"):
         build(*folders)
 
 

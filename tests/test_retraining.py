@@ -1,5 +1,6 @@
 """Masked-LM retraining against the stock model, and its folder."""
 
+import copy
 import shutil
 import subprocess
 import sys
@@ -16,8 +17,9 @@ from safetensors.torch import load_file
 from arlhad import InputError, retrain, train
 from arlhad.config import RetrainSettings
 from arlhad.data.unlabelled import stream_texts
+from arlhad.encoder.hardware import Hardware
+from arlhad.encoder.unpadded import unpad
 from arlhad.retraining import _tokenized, read_retraining
-from arlhad.training.hardware import Hardware
 from arlhad.training.masked_lm import IGNORED, Retrainer, mask, masked_loss
 from arlhad.training.models import load_tokenizer, masked_lm
 from arlhad.training.tokens import tokenize
@@ -64,16 +66,13 @@ def test_masks_follow_the_recipe(tokens, tokenizer):
 
 @pytest.mark.parametrize("kind", ["bert", "distilbert"])
 def test_loss_and_gradients_are_the_stock_models(kind, tiny, tokens, tokenizer):
-    config = transformers.DistilBertConfig(
-        vocab_size=len(tokenizer), dim=32, n_layers=1, n_heads=2, hidden_dim=64
-    )
+    config = transformers.DistilBertConfig(vocab_size=len(tokenizer), dim=32, n_layers=1, n_heads=2, hidden_dim=64)
     model = (masked_lm(tiny) if kind == "bert" else transformers.DistilBertForMaskedLM(config)).eval()
     batch, results = mask(tokens[:40], tokenizer, np.random.default_rng(1)), []
-    for compute in (masked_loss, stock_loss):
-        model.zero_grad()
-        loss = compute(model, batch)
-        loss.backward()
-        results.append((loss, {name: weight.grad for name, weight in model.named_parameters()}))
+    unpad(ours := copy.deepcopy(model))
+    for compute, each in [(masked_loss, ours), (stock_loss, model)]:
+        (loss := compute(each, batch)).backward()
+        results.append((loss, {name: weight.grad for name, weight in each.named_parameters()}))
     torch.testing.assert_close(*results, atol=1e-5, rtol=0)
 
 
@@ -103,9 +102,7 @@ def test_the_folder_is_a_standard_model_with_the_original_pooler(small, tiny, co
     assert perplexity["after"] < perplexity["before"] / 2
     before, after = (transformers.AutoModel.from_pretrained(path) for path in (tiny, folder))
     torch.testing.assert_close(before.pooler.state_dict(), after.pooler.state_dict(), atol=0, rtol=0)
-    assert not torch.equal(
-        before.encoder.layer[0].output.dense.weight, after.encoder.layer[0].output.dense.weight
-    )
+    assert not torch.equal(before.encoder.layer[0].output.dense.weight, after.encoder.layer[0].output.dense.weight)
     assert len(transformers.pipeline("fill-mask", str(folder))("the [MASK] at the market")) == 5
     assert retrain(**small) == folder and "Already retrained" in capsys.readouterr().out
     assert [path.name for path in folder.parent.iterdir() if path.name != ".locks"] == [folder.name]
@@ -132,9 +129,7 @@ def test_a_killed_retraining_resumes_to_the_same_weights(small, tmp_path, capsys
     child.wait()
     resumed = retrain(**options)
     assert "Resuming from step" in capsys.readouterr().out
-    torch.testing.assert_close(
-        *(load_file(f / "model.safetensors") for f in (alone, resumed)), atol=0, rtol=0
-    )
+    torch.testing.assert_close(*(load_file(f / "model.safetensors") for f in (alone, resumed)), atol=0, rtol=0)
     assert read_retraining(alone)["history"] == read_retraining(resumed)["history"]
 
 

@@ -2,31 +2,36 @@
 
 import errno
 import json
+import os
 import re
 import shutil
-from dataclasses import dataclass
+import signal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from arlhad import InputError, fingerprint, load_corpus, train
+from arlhad import Classifier, InputError, load_corpus, train
 from arlhad.analysis.results import Results
 from arlhad.runs import Run, find_runs
-from arlhad.training import trainer
 from arlhad.training.methods import Ldam, Method
 from arlhad.training.models import new_classifier
 
 
 @pytest.fixture
-def fits(monkeypatch):
-    """Counts the trainings."""
-    calls, fit = [], trainer.fit
-    monkeypatch.setattr(trainer, "fit", lambda *args: calls.append(1) or fit(*args))
-    return calls
+def fits(capsys):
+    """Counts the trainings so far."""
+    said = []
+
+    def count():
+        said.append(capsys.readouterr().out)
+        return "".join(said).count("Stored in") - "".join(said).count("only the scoring is new")
+
+    return count
 
 
 @pytest.mark.parametrize(("threshold", "said"), [(1e-9, "all"), (1 - 1e-9, "none"), (0.5, None)])
@@ -70,28 +75,24 @@ def test_a_run_records_what_made_it(corpus, quick):
 def test_another_path_or_device_retrains_nothing(corpus, quick, fits, tiny, tmp_path):
     first = train("rw", corpus, **quick)
     shutil.copytree(tiny, tmp_path / "moved")
-    again = train(
-        "rw", corpus, **quick | {"model": str(tmp_path / "moved"), "device": "cpu", "micro_batch": 8}
-    )
-    assert again.folder == first.folder and len(fits) == 1
+    again = train("rw", corpus, **quick | {"model": str(tmp_path / "moved"), "device": "cpu", "micro_batch": 8})
+    assert again.folder == first.folder and fits() == 1
 
 
-def test_each_real_change_trains_anew_says_why_and_keeps_the_old(
-    corpus, quick, tiny, tmp_path, capsys, monkeypatch
-):
+def test_each_real_change_trains_anew_says_why_and_keeps_the_old(corpus, quick, tiny, tmp_path, capsys, monkeypatch):
     shutil.copytree(tiny, tmp_path / "model")
     quick["model"] = str(tmp_path / "model")
     made = [train(Ldam("ldam"), corpus, **quick)]
 
     def changed(reason, method=None, data=corpus, **more):
         made.append(train(method or Ldam("ldam"), data, **quick | more))
-        assert f"which is kept: {reason}." in capsys.readouterr().out
+        assert f"since {reason} (beside planted_ldam" in capsys.readouterr().out
 
     changed("batch_size was 64", batch_size=100)
     changed("margin was 0.5", Ldam("ldam", margin=0.3))
     changed("the data changed", data=corpus[1:])
     with monkeypatch.context() as patch:
-        patch.setattr(fingerprint, "TRAINER", fingerprint.TRAINER[1:])
+        patch.setattr(torch.optim, "Adam", lambda weights, rate, fused: torch.optim.SGD(weights, rate))
         changed("the training code changed")
     weights = load_file(tmp_path / "model/model.safetensors")
     save_file({name: 0.9 * weight for name, weight in weights.items()}, tmp_path / "model/model.safetensors")
@@ -102,22 +103,20 @@ def test_each_real_change_trains_anew_says_why_and_keeps_the_old(
 def test_another_word_list_retrains_only_the_methods_that_read_it(corpus, quick, fits, tmp_path):
     (tmp_path / "words.txt").write_text("market\n")
     quick["save_model"] = False
-    first, second = (
-        train("arlhad", corpus, **quick, words=words) for words in (None, str(tmp_path / "words.txt"))
-    )
-    assert len(fits) == 1 and first.scores["score"].equals(second.scores["score"])
+    first, second = (train("arlhad", corpus, **quick, words=words) for words in (None, str(tmp_path / "words.txt")))
+    assert fits() == 1 and first.scores["score"].equals(second.scores["score"])
     held_out = corpus.set_index("id")["text"][second.scores["id"]]
     assert second.scores["has_spurious"].tolist() == held_out.str.contains("market").tolist()
     for words in (None, str(tmp_path / "words.txt")):
         train("rw-mask", corpus, **quick, words=words)
-    assert len(fits) == 3
+    assert fits() == 3
 
 
 def test_a_saved_model_is_scored_on_another_corpus_without_training(corpus, quick, fits, tmp_path):
     corpus.assign(text=corpus["text"] + " today").to_csv(tmp_path / "other.csv", index=False)
     train("rw", corpus, **quick)
     later = train("rw", corpus, **quick, evaluate_on=str(tmp_path / "other.csv"))
-    assert len(fits) == 1 and later.has_model
+    assert fits() == 1 and later.has_model
     at_once = train(
         "rw", corpus, **quick | {"output_dir": str(tmp_path / "b")}, evaluate_on=str(tmp_path / "other.csv")
     )
@@ -131,10 +130,7 @@ def test_a_column_stands_in_for_the_word_list(corpus, quick):
     run = train("rw", load_corpus(corpus.assign(dialect=dialects), group_column="dialect"), **quick)
     assert run.scores["has_spurious"].tolist() == (run.scores["group"] != "North").tolist()
     table = by_group(Results.of([run]).studies()[0])
-    assert (
-        sorted(table.loc["rw"].index) == ["North", "east", "south"]
-        and table["Non-hateful texts"].sum() == 360
-    )
+    assert sorted(table.loc["rw"].index) == ["North", "east", "south"] and table["Non-hateful texts"].sum() == 360
 
 
 def test_folds_from_python_are_averaged_and_paths_may_be_paths(quick, tiny):
@@ -159,7 +155,7 @@ def test_a_method_that_changes_a_variable_is_stored_as_it_began(corpus, quick, f
     for _ in range(2):
         STEPS.clear()
         train(Counts("counts"), corpus, **quick)
-    assert len(fits) == 1
+    assert fits() == 1
 
 
 def test_two_corpora_of_one_name_are_refused(corpus, quick, tmp_path):
@@ -171,47 +167,75 @@ def test_two_corpora_of_one_name_are_refused(corpus, quick, tmp_path):
         train("rw", load_corpus(files[0]), **quick, evaluate_on=files[1])
 
 
-def in_a_cell(source, **variables):
-    """The fingerprint of `method`, defined as a notebook would define it."""
-    import linecache
-
-    name = f"<cell {hash(source)}>"
-    linecache.cache[name] = (len(source), None, source.splitlines(True), name)
-    namespace = {"__name__": "__main__", "Method": Method, "dataclass": dataclass, **variables}
-    exec(compile(source, name, "exec"), namespace)
-    return fingerprint.of_method(namespace["method"])
+def test_the_resolved_precision_is_what_counts(corpus, quick):
+    auto = train("rw", corpus, **quick | {"precision": "auto"})
+    assert train("rw", corpus, **quick | {"precision": auto.record["precision"]}).folder == auto.folder
 
 
-CELL = """
-def focus(p):
-    return (1 - p) ** gamma
-
-table = {"a": lambda x: x + 1, "b": None}
-
-class Focal(Method):
-    power = 1
-    def loss(self, batch):
-        return table["a"](focus(batch.logits)) ** self.power
-
-method = Focal("focal")
-"""
-
-
-def test_a_method_in_a_cell_is_known_by_all_that_it_reaches():
-    code, options = in_a_cell(CELL, gamma=2)
-    assert options == {"name": "focal", "edit": None, "average": False, "gamma": 2}
-    assert in_a_cell(CELL, gamma=3) == (code, options | {"gamma": 3})
-    prose = (
-        CELL.replace("def focus(p):", '# a remark\ndef focus( p ):\n    """Says more."""') + "unused = 1\n"
+def test_a_new_threshold_or_list_trains_nothing_and_the_model_says_its_own(corpus, quick, fits):
+    first, second = (
+        train("rw", corpus, **quick, **more)
+        for more in ({}, {"threshold": "recall=0.9", "words": ["market", "school"]})
     )
-    assert in_a_cell(prose, gamma=2)[0] == code
-    for old, new in [
-        ("1 - p", "2 - p"),
-        ("x + 1", "x + 2"),
-        ("power = 1", "power = 2"),
-        ("** self", "* self"),
-    ]:
-        assert in_a_cell(CELL.replace(old, new), gamma=2)[0] != code
+    held = second.part("planted", "validation").query("label == 1")["score"]
+    assert fits() == 1 and Classifier(second.folder / "model").threshold == sorted(held)[3]
+    for run in (first, second):
+        row = Results.of([run]).rows.iloc[0]
+        assert f"({row.fpr_with_count:.0f} of {row.fpr_with_of:.0f})" in (run.folder / "model/README.md").read_text()
+
+
+def test_what_is_shared_holds_no_group_word_or_home_path(corpus, quick, tmp_path, tiny, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    shutil.copytree(tiny, tmp_path / "tiny")
+    corpus.assign(author=["quentin", "quentin", "ursula"] * 500).to_csv(tmp_path / "posts.csv", index=False)
+    umask = os.umask(0o022)
+    run = train(
+        "offset", load_corpus(tmp_path / "posts.csv", group_column="author"), **quick | {"model": tmp_path / "tiny"}
+    )
+    os.umask(umask)
+    shared = "".join(
+        (run.folder / "model" / name).read_text() for name in ("README.md", "config.json", "tokenizer_config.json")
+    )
+    assert not re.search(f"quentin|ursula|zorbs|{tmp_path}", shared + Results.of([run]).studies()[0].title)
+    assert str(tmp_path) not in (run.folder / "run.json").read_text()
+    assert {file.stat().st_mode & 0o777 for file in (run.folder / "model").iterdir()} == {0o644}
+
+
+def test_what_would_fail_at_the_end_fails_first(corpus, quick, tmp_path):
+    class Never(Method):
+        def setup(self, task):
+            raise AssertionError("it trains")
+
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError):
+        train(Never("never"), corpus, **quick | {"output_dir": tmp_path / "file/runs"})
+    with pytest.raises(InputError, match="needs 1000 harmless texts.* has 120.*fpr=0.00833"):
+        train(Never("never"), corpus, **quick, threshold="fpr=0.001")
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [({"model_type": "gpt2"}, "is a gpt2, and an encoder"), ({"model_type": "t5"}, "is a t5, and an encoder"),
+     ({"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}, "needs code of its own")],
+)  # fmt: skip
+def test_a_model_of_another_kind_is_called_so(config, message, corpus, quick, tiny, tmp_path):
+    shutil.copytree(tiny, tmp_path / "other")
+    (tmp_path / "other/config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=message):
+        train("rw", corpus, **quick | {"model": tmp_path / "other"})
+
+
+def test_an_interrupt_waits_for_transformers_to_load(tiny, monkeypatch):
+    loaded = []
+
+    def load(*_, **__):
+        signal.raise_signal(signal.SIGINT)
+        loaded.append(True)
+
+    monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", load)
+    with pytest.raises(KeyboardInterrupt):
+        new_classifier(tiny)
+    assert loaded
 
 
 def misname(folder):
@@ -263,12 +287,12 @@ def test_a_cut_off_run_is_named_set_aside_and_made_again(corpus, quick, capsys):
 
 def test_a_run_of_a_newer_format_is_left_alone(corpus, quick):
     run = train("rw", corpus, **quick)
-    (run.folder / "run.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="run format 2.*Upgrade"):
+    (run.folder / "run.json").write_text('{"format": 3}')
+    with pytest.raises(InputError, match="run format 3.*Upgrade"):
         train("rw", corpus, **quick)
     train("ldam", corpus, **quick)
     assert "Upgrade" in Results.read(quick["output_dir"]).warnings[0]
-    assert (run.folder / "run.json").read_text() == '{"format": 2}'
+    assert (run.folder / "run.json").read_text() == '{"format": 3}'
 
 
 def test_a_full_disk_leaves_no_run(corpus, quick, monkeypatch):

@@ -13,15 +13,15 @@ from safetensors.torch import load_file
 from sklearn.utils.class_weight import compute_class_weight
 from tiny import build_model
 
-from arlhad import Classifier, InputError, Settings, train
-from arlhad.analysis.metrics import Confusion
+from arlhad import Classifier, InputError, Settings, load_corpus, train
 from arlhad.data.words import WordList
-from arlhad.scoring import appended
+from arlhad.encoder.hardware import Hardware
+from arlhad.runs.scores import appended
 from arlhad.training import trainer
 from arlhad.training.averaging import Average
-from arlhad.training.hardware import Hardware
+from arlhad.training.confusion import Confusion
 from arlhad.training.losses import adversary_weights, balanced_weights, ldam, margins
-from arlhad.training.methods import METHODS, Arlhad, Batch, Method, choose
+from arlhad.training.methods import METHODS, Arlhad, Batch, Ldam, Method, choose
 from arlhad.training.models import load_tokenizer
 from arlhad.training.tokens import tokenize
 
@@ -35,15 +35,75 @@ def weights_of(run):
 def test_ldam_by_hand():
     assert margins(COUNTS).tolist() == [0.25, 0.5]
     logits, labels = torch.tensor([[1.0, 0.0], [0.0, 0.5]]), torch.tensor([0, 1])
-    assert ldam(logits, labels, margins(COUNTS)).tolist() == pytest.approx(
-        [math.log1p(math.exp(-0.75)), math.log(2)]
-    )
+    assert ldam(logits, labels, margins(COUNTS)).tolist() == pytest.approx([math.log1p(math.exp(-0.75)), math.log(2)])
     assert ldam(logits, labels, margins(COUNTS), 2)[0] == pytest.approx(math.log1p(math.exp(-1.5)))
 
 
 def test_class_weights_are_scikit_learns():
     expected = compute_class_weight("balanced", classes=np.array([0, 1]), y=[0] * 1600 + [1] * 100)
     assert balanced_weights(COUNTS).tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        (choose("rw"), [17 / 32 * math.log(2), 8.5 * math.log(2)]),
+        (choose("ldam"), [17 / 32 * math.log1p(math.exp(0.25)), 8.5 * math.log1p(math.exp(0.5))]),
+        (Ldam("ldam", class_weights="False"), [math.log1p(math.exp(0.25)), math.log1p(math.exp(0.5))]),
+        (Ldam("ldam", margin="1", scale=2, class_weights=False), [math.log1p(math.e), math.log1p(math.exp(2))]),
+    ],
+)
+def test_the_methods_losses_on_undecided_texts_by_hand(method, expected):
+    batch = Batch(torch.zeros(2, 2), torch.tensor([0, 1]), COUNTS, None, None, 0, None)
+    assert method.loss(batch).tolist() == pytest.approx(expected)
+
+
+@dataclass
+class Slides(Method):
+    """Its own weight has a gradient of 1, so Adam moves it by the learning rate at each step."""
+
+    def setup(self, task):
+        self.weight, self.task = torch.nn.Parameter(torch.zeros(())), task
+        task.notes |= {"rows": len(task.labels), "seen": []}
+
+    def loss(self, batch):
+        self.task.notes["seen"].append(-self.weight.item())
+        return super().loss(batch), self.weight
+
+
+@pytest.mark.parametrize(("schedule", "moved"), [("constant", [0, 1, 2, 3]), ("linear", [0, 1, 1.75, 2.25])])
+def test_the_schedule_by_hand(schedule, moved, corpus, quick):
+    run = train(Slides("slides"), corpus, **quick | {"epochs": 2, "batch_size": 450, "schedule": schedule})
+    assert run.record["notes"] == {"rows": 900, "seen": pytest.approx(3e-3 * np.array(moved), abs=1e-6)}
+
+
+def test_train_on_validation_trains_on_those_rows(corpus, quick):
+    run = train(Slides("slides"), corpus, **quick, train_on_validation=True, select="last")
+    assert run.record["notes"]["rows"] == 1050 and set(run.scores["split"]) == {"test"}
+
+
+def test_a_method_changes_its_rows_and_reads_a_column(corpus, quick):
+    class Doubles(Method):
+        reads_columns = ("site",)
+
+        def prepare(self, rows):
+            return pd.concat([rows, rows[rows["site"] == "b"].assign(text="zorbs")])
+
+        def setup(self, task):
+            task.notes["last"] = [
+                len(task.labels),
+                task.rows["site"].iloc[-1],
+                task.tokenizer.decode(task.tokens[-1:].ids),
+            ]
+
+    frame = corpus.assign(Site=["a", "b", "a"] * 500)
+    assert train(Doubles("d"), load_corpus(frame, keep_columns="site"), **quick).record["notes"]["last"] == [
+        1200,
+        "b",
+        "[CLS] zorbs [SEP]",
+    ]
+    with pytest.raises(InputError, match="column 'site'.*keep_columns"):
+        train(Doubles("d"), corpus, **quick)
 
 
 def test_lambda_by_hand():
@@ -61,7 +121,7 @@ def test_both_players_gradients_by_hand():
     """g = (1/4, 3/4), so λ = (1.5, 2.5). After the margins, p(right class) = (1/2, 1/4) and L = (ln 2, ln 4)."""
     logits = torch.tensor([[0.25, 0.0], [math.log(3), 0.5]], requires_grad=True)
     a = torch.tensor([[-math.log(3)], [math.log(3)]], requires_grad=True)
-    method = Arlhad("arlhad")
+    method = Arlhad("arlhad", class_weights=False)
     method.adversary = lambda tokens: (a, None)
     learner, adversary = method.loss(Batch(logits, torch.tensor([0, 1]), COUNTS, None, None, 0, None))
     (learner.mean() + adversary.mean()).backward()
@@ -76,9 +136,7 @@ def test_both_players_gradients_by_hand():
 def test_the_adversary_raises_the_weighted_loss_and_the_learner_lowers_it(tiny, corpus, name, still, sign):
     tokens, _ = tokenize(load_tokenizer(tiny, 128), corpus["text"][:64].tolist(), 128)
     examples = trainer.Examples(tokens, corpus["label"][:64].to_numpy())
-    game = trainer.Trainer(
-        choose(name), tiny, examples, Settings(learning_rate=1e-4), Hardware.choose("cpu", "fp32")
-    )
+    game = trainer.Trainer(choose(name), tiny, examples, Settings(learning_rate=1e-4), Hardware.choose("cpu", "fp32"))
     game.players.eval()
     getattr(game, still).requires_grad_(False)
     before, after = (game.step(np.arange(64))[0] for _ in range(2))
@@ -113,18 +171,19 @@ def test_typed_special_tokens_stay_text(tiny):
 
 
 @pytest.mark.parametrize("name", ["rw-mask", "rw-remove"])
-def test_mask_and_remove_leave_validation_and_test_untouched(name, corpus, quick, tiny, monkeypatch):
-    scored, score, fit, fitted = [], trainer.score, trainer.fit, []
-    monkeypatch.setattr(
-        trainer, "score", lambda encoder, tokens: scored.append(tokens) or score(encoder, tokens)
+def test_mask_and_remove_leave_validation_and_test_untouched(name, corpus, quick):
+    class Looks(Method):
+        def setup(self, task):
+            task.notes["words"] = sorted(set(task.tokenizer.convert_ids_to_tokens(task.tokens.ids.tolist())))
+
+    run = train(Looks(name, choose(name).edit), corpus, **quick)
+    assert {"zorbs", "market", "[MASK]"} & set(run.record["notes"]["words"]) == {
+        "market",
+        *["[MASK]"] * ("mask" in name),
+    }
+    np.testing.assert_allclose(
+        Classifier(run)(corpus.set_index("id")["text"][run.scores["id"]]), run.scores["score"], atol=1e-5
     )
-    monkeypatch.setattr(trainer, "fit", lambda *args: fitted.append(args[2]) or fit(*args))
-    train(name, corpus, **quick)
-    tokenizer = load_tokenizer(tiny, 128)
-    for tokens, split in zip(scored, ["validation", "test"], strict=True):
-        expected = tokenizer(corpus["text"][corpus["split"] == split].tolist())["input_ids"]
-        assert [text.tolist() for text in tokens] == expected
-    assert tokenizer.convert_tokens_to_ids("zorbs") not in fitted[0].tokens.ids
 
 
 def test_changing_test_labels_changes_no_weight(corpus, quick):
@@ -169,7 +228,7 @@ def test_the_best_epoch_is_kept_and_patience_stops(corpus, quick):
     history = [epoch["validation_f1"] for epoch in run.record["history"]]
     assert run.record["epoch"] == 1 + np.argmax(history) == len(history) - 2 <= 2
     for _, rows in run.scores.groupby("split"):
-        assert Confusion.of(rows["label"], rows["score"] >= 0.5).macro_f1 > 0.6 > history[-1]
+        assert Confusion.at(rows["label"], rows["score"], 0.5).macro_f1 > 0.6 > history[-1]
 
 
 @dataclass

@@ -6,6 +6,7 @@ from pathlib import Path
 
 
 def build_model(folder, dropout=0.1, layers=2):
+    import numpy as np
     import torch
     from transformers import BertConfig, BertForPreTraining, BertTokenizer
 
@@ -27,8 +28,11 @@ def build_model(folder, dropout=0.1, layers=2):
         hidden_dropout_prob=dropout,
         attention_probs_dropout_prob=dropout,
     )
-    torch.manual_seed(0)
-    BertForPreTraining(config).save_pretrained(folder)
+    model, draw = BertForPreTraining(config), np.random.RandomState(0)
+    for name, weight in sorted(model.named_parameters()):  # the same weights under any release of torch
+        if "LayerNorm" not in name and "bias" not in name:
+            weight.data = torch.tensor(draw.normal(0, 0.1, weight.shape), dtype=torch.float32)
+    model.save_pretrained(folder)
     BertTokenizer(vocab=vocabulary).save_pretrained(folder)
     return Path(folder)
 

@@ -4,7 +4,7 @@ import warnings
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # transformers imports tqdm's notebook widget, which we never show.
 warnings.filterwarnings("ignore", "IProgress not found")
@@ -12,10 +12,13 @@ warnings.filterwarnings("ignore", "IProgress not found")
 # Imported on first use: `arlhad --help` and the analysis must not wait for torch.
 _HOMES = {
     "load_corpus": "data.corpora",
-    "train": "experiment",
+    "train": "runs.experiment",
+    "Method": "training.interface",
+    "Batch": "training.interface",
+    "Task": "training.interface",
     "retrain": "retraining",
-    "Classifier": "classifier",
-    "import_scores": "importing",
+    "Classifier": "scoring.classifier",
+    "import_scores": "scoring.importing",
     "Settings": "config",
     "InputError": "errors",
 }

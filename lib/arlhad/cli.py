@@ -19,20 +19,15 @@ app = typer.Typer(
 Params = Annotated[Path, Argument(help="A file such as params/quickstart.yml.")]
 RunFolder = Annotated[Path, Argument(help="A run folder that holds its model.")]
 Dataset = Annotated[str, Argument(help="A corpus's name, a file or a folder.")]
-Sets = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Sets a parameter. Repeatable.")
-]
+Model = Annotated[str, Argument(help="A run folder, a model folder or a name on the Hub.")]
+Sets = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Sets a parameter. Repeatable.")]
 
 
 @app.command()
 def run(
     params: Params,
-    jobs: Annotated[
-        int | None, Option(min=1, max=256, help="Runs at once, spread over GPUs and cores.")
-    ] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Lists the runs and their disk, and trains nothing.")
-    ] = False,
+    jobs: Annotated[int | None, Option(min=1, max=256, help="Runs at once, spread over GPUs and cores.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Lists the runs and their disk, and trains nothing.")] = False,
     slurm: Annotated[bool, Option("--slurm", help="Submits the runs to Slurm.")] = False,
     output_dir: Annotated[str | None, Option(help="In place of the file's output_dir.")] = None,
     sets: Sets = None,
@@ -41,16 +36,17 @@ def run(
     from arlhad.sweep.plan import read_plan
 
     plan = read_plan(params, output_dir, _pairs(sets))
+    from arlhad.mailbox import NEW
     from arlhad.sweep import batch, local
-    from arlhad.sweep.receipts import LATER, NEW, UNCHECKED
 
     local.stop_on_signals()
-    reasons = batch.pending(plan)
-    todo, why = [job for job, _ in reasons], {id(job): reason for job, reason in reasons}
+    found = batch.survey(plan, elsewhere=slurm)
+    todo = [job for job in plan.jobs if isinstance(found[id(job)], str)]
     batch.prepare(todo)
     for job in plan.jobs:
-        if dry_run or why.get(id(job), NEW) not in (NEW, LATER, UNCHECKED):
-            print(f"to run  {job}  ({why[id(job)]})" if id(job) in why else f"done    {job}")
+        why = found[id(job)]
+        if dry_run or (isinstance(why, str) and why not in (NEW, batch.LATER)):
+            print(f"to run  {job}  ({why})" if isinstance(why, str) else f"done    {job}")
     needed, free = batch.disk_needed(plan, todo)
     summary = f"{len(plan.jobs) - len(todo)} of {len(plan.jobs)} runs are done in {plan.output_dir}."
     disk = f"The rest need about {needed / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free."
@@ -58,15 +54,13 @@ def run(
     if dry_run:
         return
     if needed > free:
-        raise InputError(
-            "The disk is too full for this batch. Free some space, or choose another --output-dir."
-        )
-    batch.record_plan(plan)
+        raise InputError("The disk is too full for this batch. Free some space, or choose another --output-dir.")
+    batch.record_plan(plan, found)
     if slurm:
         from arlhad.sweep.slurm import submit
 
         return submit(plan, todo)
-    failures = local.run_here(plan, reasons, jobs or plan.jobs_at_once)
+    failures = local.run_here(plan, todo, jobs or plan.jobs_at_once)
     raise typer.Exit(batch.conclude(plan, failures))
 
 
@@ -77,39 +71,57 @@ def fetch(params: Params, sets: Sets = None) -> None:
     from arlhad.sweep.plan import read_plan
 
     plan = read_plan(params, overrides=_pairs(sets))
-    batch.pending(plan)
     batch.prepare(plan.jobs, offline_later=True)
     print("Everything is on disk. Give the nodes the same HF_HOME, ARLHAD_CACHE and ARLHAD_DATA.")
 
 
 @app.command()
 def predict(
-    run: RunFolder,
+    model: Model,
     file: Annotated[Path, Argument(help="CSV, TSV, JSON Lines, Parquet, Excel, or .txt with a text a line.")],
-    output: Annotated[
-        Path | None, Option(help="A .csv or .parquet file. Default: CSV on standard output.")
-    ] = None,
+    output: Annotated[Path | None, Option(help="A .csv or .parquet file. Default: CSV on standard output.")] = None,
     text_column: str | None = None,
     encoding: str = "utf-8",
     quoted: Annotated[bool, Option(help="Whether quotes in the file enclose cells.")] = True,
+    sheet: Annotated[str | None, Option(help="Of a workbook that has several.")] = None,
     device: str = "auto",
+    label: Annotated[str | None, Option(help="The one of the model's labels that counts as hateful.")] = None,
+    threshold: Annotated[str | None, Option(help="A number, or precision=0.9, recall=0.7 or fpr=0.01.")] = None,
+    data: Annotated[str | None, Option(help="A labelled corpus to meet that target on. Default: the run's.")] = None,
 ) -> None:
-    """Scores each row of a file, with the run's own cleaning and threshold."""
+    """Scores each row of a file, with the model's own cleaning and threshold."""
     from arlhad.config import Parameters
-    from arlhad.predict import predict_file
+    from arlhad.scoring.predict import predict_file
 
     options = Parameters.check(
-        {"text_column": text_column, "encoding": encoding, "quoted": quoted, "device": device}
+        {"text_column": text_column, "encoding": encoding, "quoted": quoted, "sheet": sheet, "device": device}
     )
     sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
-    predict_file(run, file, output, options)
+    predict_file(model, file, output, options, label=label, threshold=threshold, data=data)
+
+
+@app.command()
+def audit(
+    model: Model, data: Annotated[str | None, Argument(help="A labelled corpus.")] = None, sets: Sets = None
+) -> None:
+    """Runs 10_audit: whom a model flags wrongly, and because of which words. It ends on one HTML file."""
+    from arlhad.sweep import batch, local
+    from arlhad.sweep.plan import one_job
+
+    job = one_job("10_audit", {"model": model} | ({"data": data} if data else {}) | _pairs(sets), "outputs/runs/audit")
+    local.stop_on_signals()
+    print("Scoring the test suites. On two cores, a model of BERT-base's size takes a few minutes.", flush=True)
+    outcome = batch.attempt(job, {}, batch.Outcome())
+    print(*outcome.said, sep="\n")
+    if outcome.error:
+        raise InputError(outcome.error)
 
 
 @app.command()
 def evaluate(run: RunFolder, dataset: Dataset, sets: Sets = None) -> None:
     """Scores a saved model on another labelled corpus, and stores that for the analysis."""
     from arlhad.analysis.tables import run_table
-    from arlhad.classifier import Classifier
+    from arlhad.scoring.classifier import Classifier
 
     stored = Classifier(run).evaluate(dataset, **_pairs(sets))
     print(run_table(stored).to_string(), f"Stored in {stored.folder}", sep="\n")
@@ -119,15 +131,17 @@ def evaluate(run: RunFolder, dataset: Dataset, sets: Sets = None) -> None:
 def import_scores(
     file: Annotated[Path, Argument(help="A table with the columns id and score.")],
     dataset: Dataset,
+    split: Annotated[bool, Option("--split", help="Splits a file as training does, to compare with its runs.")] = False,
     sets: Sets = None,
 ) -> None:
-    """Stores another system's scores on a corpus as a run, for the analysis."""
-    from arlhad import importing
-    from arlhad.config import Settings
-    from arlhad.data.corpora import corpus_of
+    """Stores another system's scores on a corpus as a run. A file with no splits is all test."""
+    from arlhad.config import READING, Settings
+    from arlhad.data.corpora import load_corpus
+    from arlhad.scoring import importing
 
     settings = Settings.check({"dataset": dataset, "method": file.stem} | _pairs(sets))
-    print(f"Stored in {importing.import_scores(file, corpus_of(settings), settings).folder}")
+    corpus = load_corpus(dataset, for_training=split, **settings.model_dump(include=set(READING)))
+    print(f"Stored in {importing.import_scores(file, corpus, settings).folder}")
 
 
 @app.command()
@@ -150,7 +164,7 @@ def rale(
 
 @app.command()
 def init(folder: Path) -> None:
-    """Copies the notebooks and params files into a folder. It overwrites nothing."""
+    """Copies the notebooks and params files into a folder, with a .gitignore. It overwrites nothing."""
     import shutil
 
     from arlhad.sweep.notebooks import project_files
@@ -163,6 +177,11 @@ def init(folder: Path) -> None:
         else:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, target)
+    ignored = (folder / ".gitignore").read_text().splitlines() if (folder / ".gitignore").exists() else []
+    if lacking := [
+        line for line in ("/outputs/", "/data/", "/out.ipynb", ".ipynb_checkpoints/") if line not in ignored
+    ]:
+        (folder / ".gitignore").write_text("\n".join([*ignored, "# These hold texts and weights.", *lacking, ""]))
     print(f"Next, in {folder}: arlhad run params/quickstart.yml")
 
 

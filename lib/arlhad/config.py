@@ -1,24 +1,46 @@
 """The parameters, checked once. `docs/parameters.md` explains each."""
 
+import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
 
 from arlhad.errors import InputError, unknown
+from arlhad.io.storage import locate
 
-Cleaning = Literal["none", "ramponi", "stormfront", "reddit", "hatebert"]
+Cleaning = Literal["none", "emoji", "ramponi", "stormfront", "reddit", "hatebert"]
+OWN_DATA = ("text_column", "label_column", "positive", "negative", "ignore", "id_column", "split_column", "split_by",
+            "group_column", "keep_columns", "sheet")  # fmt: skip
+READING = (*OWN_DATA, "encoding", "quoted", "cleaning", "folds", "fold")  # these shape a corpus
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> list[str]:
     """`-p` passes no lists, so "a,b" stands for one."""
     values = [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
     return [str(v).strip() for v in (values if isinstance(values, list | tuple | set) else [values])]
 
 
-Names = Annotated[list[str], BeforeValidator(_listed)]
+def _words(value: Any) -> Any:
+    """A list's name, a file, or the words themselves. An inner list holds the forms of one word."""
+    if isinstance(value, str) and ("," not in value or locate(value).exists()):
+        return value
+    return [", ".join(listed(entry)) for entry in (listed(value) if isinstance(value, str) else value)]
+
+
+def _threshold(value: Any) -> float | str:
+    found = re.fullmatch(r"(?:(precision|recall|fpr) *[=:] *)?(\d*\.?\d+(?:e-\d+)?)", str(value).strip().lower())
+    if not found or not 0 < float(found[2]) < 1:
+        raise ValueError("Give a number between 0 and 1, or a target such as precision=0.9, recall=0.7 or fpr=0.01")
+    return f"{found[1]}={float(found[2])}" if found[1] else float(found[2])
+
+
+Names = Annotated[list[str], BeforeValidator(listed)]
+Threshold = Annotated[float | str, BeforeValidator(_threshold)]
+Words = Annotated[str | list[str], BeforeValidator(_words)]
 Count = Annotated[int, Field(ge=1)]
 Rate = Annotated[float, Field(gt=0, lt=1)]
 
@@ -36,6 +58,7 @@ class Parameters(BaseModel):
     text_column: str | None = None
     encoding: str = "utf-8"
     quoted: bool = True
+    sheet: str | None = None
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     output_dir: str = "outputs/runs"
 
@@ -70,7 +93,11 @@ class Settings(Parameters):
     patience: Count | None = None
     frozen_layers: Annotated[int, Field(ge=0)] | None = None
     train_on_validation: bool = False
-    threshold: Rate = 0.5
+    long_texts: Literal["windows", "cut"] = "windows"
+    window: Annotated[int, Field(ge=4)] | None = None
+    threshold: Threshold = 0.5
+    checkpoint_every: Count | None = None
+    cuda_graphs: bool = False
 
     label_column: str | None = None
     positive: Names | None = None
@@ -79,11 +106,13 @@ class Settings(Parameters):
     id_column: str | None = None
     split_column: str | None = None
     split_by: str | None = None
+    keep_columns: Names = []
     folds: Annotated[int, Field(ge=3, le=100)] | None = None
     fold: int = Field(default=0, ge=0)
     cleaning: Cleaning | None = None
 
-    words: str | None = None
+    words: Words | None = None
+    identity_words: Words | None = None
     group_column: str | None = None
     evaluate_on: Names = []
     save_model: bool = True
@@ -93,6 +122,8 @@ class Settings(Parameters):
             raise ValueError(f"fold {self.fold} needs folds above {self.fold}: folds are counted from 0")
         if self.train_on_validation and self.select == "best":
             raise ValueError("train_on_validation leaves nothing to choose an epoch on: set select to 'last'")
+        if self.train_on_validation and isinstance(self.threshold, str):
+            raise ValueError("train_on_validation leaves nothing to set a threshold on: give it as a number")
         if self.patience and self.select == "last":
             raise ValueError("patience stops after the best epoch: set select to 'best'")
 
@@ -118,10 +149,30 @@ class RetrainSettings(Parameters):
             raise ValueError("with dumps, set texts to the folder that RAL-E is to be built in")
 
 
+def convert(kind: Any, name: str, value: Any) -> Any:
+    """`value` as a `kind`: papermill passes `false` and `2e-5` as strings. 2.5 may stand for an int."""
+    try:
+        return TypeAdapter(int | float if kind is int else kind).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{name}: {error.errors()[0]['msg']}, not {value!r}.") from None
+
+
+def check_options(method: Any) -> None:
+    """Converts each field of a method that is declared as a number or a truth value."""
+    plain = (bool, int, float)
+    for field in dataclasses.fields(method):
+        kind: Any = {k.__name__: k for k in plain}.get(str(field.type), field.type)
+        value = getattr(method, field.name)
+        if isinstance(value, str | int | float) and (
+            kind in plain or get_args(kind) in [(k, type(None)) for k in plain]
+        ):
+            setattr(method, field.name, convert(kind, field.name, value))
+
+
 def describe(error: ValidationError) -> str:
     """Pydantic's complaints as sentences that name the parameter and the value."""
     return " ".join(
-        f"{'.'.join(map(str, e['loc']))}: {e['msg']}"
+        f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}"
         + ("." if e["type"] == "missing" else f", not {e['input']!r}.")
         if e["loc"]
         else f"{e['msg'].removeprefix('Value error, ')}."

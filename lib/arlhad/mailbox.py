@@ -4,8 +4,13 @@ import os
 from pathlib import Path
 
 MAILBOX = "ARLHAD_MAILBOX"
-SAID, RESULTS, SECONDS_LEFT = "said", "results", "seconds_left"
-ANEW = "Training anew"  # starts a sentence that a batch leaves out when it is about another point of the grid
+SAID, RESULTS, SECONDS_LEFT, WHY = "said", "results", "seconds_left", "why"
+ASKING = "ARLHAD_ASKING"  # set while a batch only wants to know whether a notebook's results are stored
+NEW = "new"  # the reason for a run of which no earlier version is stored
+
+
+class NotStored(BaseException):
+    """The answer no, with the reason. A notebook's own `except Exception` must not swallow it."""
 
 
 def tell(sentence: str) -> None:

@@ -1,93 +1,79 @@
 """One masked-LM retraining, from unlabelled texts to a standard model folder."""
 
-import json
 import re
 import time
 import zlib
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from arlhad import fingerprint, hub, runs
+from arlhad import hub
 from arlhad.config import RetrainSettings
 from arlhad.data.unlabelled import stream_texts, texts_digest
+from arlhad.encoder.hardware import Hardware
+from arlhad.encoder.packing import Tokens
 from arlhad.errors import InputError
-from arlhad.mailbox import report_result
-from arlhad.storage import atomic, digest, lock, remove, remove_drafts
+from arlhad.io.storage import atomic, digest, shown
+from arlhad.runs.code import Reach, patches, same_arithmetic
+from arlhad.runs.folder import RETRAINING, Run, slug
+from arlhad.runs.store import find_or_make
+from arlhad.training.masked_lm import Retrainer, perplexity
+from arlhad.training.models import load_tokenizer, masked_lm
+from arlhad.training.tokens import tokenize
 
-if TYPE_CHECKING:
-    from arlhad.training.tokens import Tokens
-
-SHAPING = {
-    "seed",
-    "epochs",
-    "max_length",
-    "precision",
-    "learning_rate",
-    "batch_size",
-    "max_steps",
-    "mask_probability",
-    "held_out",
-}
-CODE = ("training/masked_lm.py", "training/packed.py", "training/tokens.py", "training/models.py")
+# Every other setting is part of a retraining's identity. These count by the texts and the model that they name.
+NO_PART = {"model", "texts", "dumps", "communities", "until", "device", "output_dir", "checkpoint_every"}
 MAX_HELD_OUT = 5000
 
 
 def retrain(settings: RetrainSettings | None = None, **changes: Any) -> Path:
     """Returns the retrained model's folder. It resumes from a checkpoint, and skips what is finished."""
     settings = RetrainSettings.check((settings or RetrainSettings()).model_dump() | changes)
-    source, home = hub.model_folder(settings.model), Path(settings.output_dir) / "retrained"
+    source, hardware = hub.model_folder(settings.model), Hardware.choose(settings.device, settings.precision)
     identity = {
-        "settings": settings.model_dump(include=SHAPING),
-        "training_code": fingerprint.of_library(*CODE),
+        "settings": settings.model_dump(exclude=NO_PART) | {"precision": hardware.precision},
+        "training_code": same_arithmetic(retraining_code()),
         "model": hub.model_digest(source),
+        "tokenizer": hub.tokenizer_digest(source),
         "data": digest(texts_digest(settings)),
     }
-    key = digest(identity)[:10]
-    with lock(home, key):
-        if done := [found.parent for found in sorted(home.glob(f"[!.]*_{key}*/config.json"))]:
-            folder = done[0]
-            print(f"Already retrained: {folder}")
-        else:
-            name = f"{runs.slug(Path(settings.model).name)}+{runs.slug(Path(settings.texts).name)}_{key}"
-            folder, work = runs.free_folder(home, name), home / f".work_{key}"
-            remove_drafts(work, "*")
-            _retrain(settings, source, work, folder, identity)
-            remove(work)
-            print(f"Stored in {folder}")
-    report_result(folder)
-    return folder
+    made, found = find_or_make(
+        Path(settings.output_dir) / "retrained",
+        f"{slug(Path(settings.model).name)}+{slug(Path(settings.texts).name)}",
+        {"parameters": settings.model_dump(mode="json"), "identity": identity},
+        lambda folder, work, _: _retrain(settings, source, hardware, work, folder),
+        name=RETRAINING,
+    )
+    print(f"Already retrained: {shown(made.folder)}" if found else f"Stored in {shown(made.folder)}")
+    return hub.model_folder(str(made.folder))
+
+
+def retraining_code() -> str:
+    """The checksum of all of the library that a retraining reaches."""
+    return Reach().of(_retrain, patches())
 
 
 def read_retraining(folder: Path) -> dict[str, Any]:
-    return json.loads((folder / hub.RETRAINING).read_bytes())
+    return Run.read(folder, RETRAINING).record
 
 
-def _retrain(settings: RetrainSettings, source: Path, work: Path, folder: Path, identity: dict) -> None:
-    from arlhad.training.hardware import Hardware
-    from arlhad.training.masked_lm import Retrainer, perplexity
-    from arlhad.training.models import load_tokenizer, masked_lm
-
-    began, hardware = time.perf_counter(), Hardware.choose(settings.device, settings.precision)
+def _retrain(settings: RetrainSettings, source: Path, hardware: Hardware, work: Path, folder: Path) -> dict[str, Any]:
+    began = time.perf_counter()
     model, tokenizer = masked_lm(source), load_tokenizer(source, settings.max_length)
     train, held_out = _tokenized(settings, tokenizer, work / "tokens")
     original = {name: weight.detach().clone() for name, weight in model.named_parameters()}
     retrainer = Retrainer(model, tokenizer, train, settings, hardware)
     before = perplexity(model, held_out, tokenizer, settings.mask_probability)
-    retrainer.fit(work / "checkpoint.pt")
+    retrainer.fit(work)
     after = perplexity(model, held_out, tokenizer, settings.mask_probability)
     record = {
-        "format": runs.FORMAT,
-        "parameters": settings.model_dump(mode="json"),
-        "identity": identity,
-        **runs.versions(),
         **hardware.describe(),
         "data": {"texts": len(train), "tokens": len(train.ids), "held_out_texts": len(held_out)},
         "perplexity": {"before": before, "after": after},
-        "history": retrainer.history,
+        "history": retrainer.log.history,
         "change": _change(original, dict(model.cpu().named_parameters())),
         "seconds": round(time.perf_counter() - began, 1),
     }
@@ -99,28 +85,23 @@ def _retrain(settings: RetrainSettings, source: Path, work: Path, folder: Path, 
         False,
     )
     tokenizer.init_kwargs["split_special_tokens"] = False
-    with atomic(folder) as draft:
-        model.save_pretrained(draft, state_dict=weights)
-        tokenizer.save_pretrained(draft)
-        (draft / hub.RETRAINING).write_text(json.dumps(record, indent=1) + "\n")
+    model.save_pretrained(folder, state_dict=weights)
+    tokenizer.save_pretrained(folder)
+    return record
 
 
-def _tokenized(settings: RetrainSettings, tokenizer: Any, folder: Path) -> tuple["Tokens", "Tokens"]:
+def _tokenized(settings: RetrainSettings, tokenizer: Any, folder: Path) -> tuple[Tokens, Tokens]:
     """The training and the held-out texts, tokenised once and mapped from disk.
 
     A text's checksum decides its side, so its copies are never on both. Past `MAX_HELD_OUT` distinct
     texts, new ones all train.
     """
-    from arlhad.training.tokens import Tokens, tokenize
-
     sides = ("train", "held_out")
     if not folder.exists():
         with atomic(folder) as draft, ExitStack() as stack:
             draft.mkdir()
             files = {
-                (s, p): stack.enter_context((draft / f"{s}.{p}").open("wb"))
-                for s in sides
-                for p in ("ids", "lengths")
+                (s, p): stack.enter_context((draft / f"{s}.{p}").open("wb")) for s in sides for p in ("ids", "lengths")
             }
             held = set[str]()
             for texts in stream_texts(settings):
@@ -140,10 +121,7 @@ def _tokenized(settings: RetrainSettings, tokenizer: Any, folder: Path) -> tuple
                     f"{settings.texts} has too few texts to both train on and hold out {settings.held_out:.0%}."
                 )
     train, held_out = (
-        Tokens(
-            np.memmap(folder / f"{side}.ids", np.int32, "r"),
-            np.fromfile(folder / f"{side}.lengths", np.int64),
-        )
+        Tokens(np.memmap(folder / f"{side}.ids", np.int32, "r"), np.fromfile(folder / f"{side}.lengths", np.int64))
         for side in sides
     )
     return train, held_out

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from arlhad.analysis import papers
-from arlhad.analysis.comparison import judged, label_of
-from arlhad.analysis.intervals import UNKNOWN, Bootstrap, Difference, over_seeds_alone
+from arlhad.analysis.comparison import judged
+from arlhad.analysis.intervals import MARGIN, UNKNOWN, Bootstrap, Difference, students
 from arlhad.analysis.metrics import TITLES
-from arlhad.analysis.results import PAPER, Results, Study
+from arlhad.analysis.results import PAPER, UNWEIGHTED, Results, Study
 from arlhad.analysis.tables import MISSING
-from arlhad.runs import Run, slug
+from arlhad.runs.folder import Run, slug
 
 Pair = tuple[str, str]
 CORPORA = ("stormfront", "gab", "reddit")
@@ -28,6 +28,7 @@ class Claim:
     sign: int
     pairs: list[Pair]
     corpora: tuple[str, ...] = CORPORA  # those that the paper claims it for
+    or_equal: bool = False  # it claims only "no worse", which holds if the margin rules the opposite out
 
 
 def _arlhad_against(*methods: str) -> list[Pair]:
@@ -38,15 +39,15 @@ PLAIN = _arlhad_against("rw", "ldam")
 EDITS = [(f"{loss}-{edit}", loss) for loss in ("rw", "ldam") for edit in ("mask", "remove")]
 ARLHAD = [
     Claim("Spurious words raise the FPR", "gap", 1, [("rw, with", "without")]),
-    Claim(
-        "ARLHAD has the best macro-F1", "macro_f1", 1, _arlhad_against(*PAPER[:6]), ("stormfront", "reddit")
-    ),
+    Claim("ARLHAD has the best macro-F1", "macro_f1", 1, _arlhad_against(*PAPER[:6]), ("stormfront", "reddit")),
     Claim("ARLHAD lowers the FPR", "fpr", -1, PLAIN),
     Claim("ARLHAD lowers the FPEG", "fpeg", -1, PLAIN),
     Claim("It does so at equal recall too", "fpeg_at_recall", -1, PLAIN),
     Claim("Mask and Remove lower the FPEG", "fpeg", -1, EDITS),
-    Claim("Mask and Remove do not raise macro-F1", "macro_f1", -1, EDITS),
-    Claim("ARLHAD's FPEG is as low as theirs", "fpeg", -1, _arlhad_against(*(edit for edit, _ in EDITS))),
+    Claim("Mask and Remove do not raise macro-F1", "macro_f1", -1, EDITS, or_equal=True),
+    Claim(
+        "ARLHAD's FPEG is as low as theirs", "fpeg", -1, _arlhad_against(*(edit for edit, _ in EDITS)), or_equal=True
+    ),
     Claim("Mitigation raises the FNR", "fnr", 1, PLAIN + EDITS),
     Claim(
         "The adversary singles out harmless texts with spurious words",
@@ -57,9 +58,14 @@ ARLHAD = [
 ]
 
 
-def verdict(difference: Difference, sign: int) -> str:
+def verdict(difference: Difference, claim: Claim) -> str:
+    sign = claim.sign
+    if claim.or_equal and difference.seeds > 1 and min(sign * difference.low, sign * difference.high) >= -MARGIN:
+        return "holds"
     if difference.is_clear:
         return "holds" if sign * difference.value > 0 else "fails"
+    if difference.is_within_margin:
+        return "within the margin"
     return {0: "not run", 1: "one seed"}.get(difference.seeds, "undecided")
 
 
@@ -69,7 +75,7 @@ def evidence(study: Study, bootstrap: Bootstrap) -> pd.DataFrame:
         (f"{number}. {claim.words}", " − ".join(pair)): [
             _printed(study.dataset, claim.metric, *pair),
             str(found),
-            verdict(found, claim.sign),
+            verdict(found, claim),
         ]
         for number, claim in enumerate(ARLHAD, 1)
         for pair, found in _measured(claim, study, bootstrap)
@@ -86,13 +92,13 @@ def verdicts(studies: Iterable[Study], bootstraps: Mapping[str, Bootstrap]) -> p
 
     def cell(claim: Claim, study: Study) -> str:
         found = _measured(claim, study, bootstraps[study.title])
-        counts = Counter(verdict(each, claim.sign) for _, each in found)
+        counts = Counter(verdict(each, claim) for _, each in found)
         if len(counts) > 1:
             return ", ".join(f"{word} ({count})" for word, count in counts.most_common())
         return next(iter(counts), "not claimed")
 
     cells = {
-        study.title: [cell(claim, study) for claim in ARLHAD]
+        study.title + _reading(study): [cell(claim, study) for claim in ARLHAD]
         for study in studies
         if study.dataset in CORPORA and len(study.of_methods(PAPER))
     }
@@ -101,10 +107,14 @@ def verdicts(studies: Iterable[Study], bootstraps: Mapping[str, Bootstrap]) -> p
     return pd.DataFrame(cells, pd.Index([f"{n}. {c.words}" for n, c in enumerate(ARLHAD, 1)], name="Claim"))
 
 
+def _reading(study: Study) -> str:
+    return f" ({UNWEIGHTED})" * (UNWEIGHTED in (study.label_of("arlhad") or study.label_of("ldam") or ""))
+
+
 def retraining(results: Results, metrics: Iterable[str]) -> pd.DataFrame:
     """Each retrained model less its original, where the two were fine-tuned alike. Empty if none was."""
     lines = {}
-    for _, alike in results.rows.groupby(["ground", "variant", "corpus", "corpus_checksum"], sort=False):
+    for _, alike in results.rows.groupby(["texts_key", "variant", "corpus", "corpus_checksum"], sort=False):
         bootstrap, models = Bootstrap(alike.assign(short=alike["study"])), alike.drop_duplicates("study")
         for new in models.itertuples():
             for old in models[models["model"].map(slug) == _original(new.model)].itertuples():
@@ -131,22 +141,21 @@ def _original(model: str) -> str | None:
 
 def _measured(claim: Claim, study: Study, bootstrap: Bootstrap) -> Iterator[tuple[Pair, Difference]]:
     """Each pair of the claim with its difference, which has no seeds if the runs cannot give it."""
-    rw, arlhad = label_of(study, "rw"), study.chosen[study.chosen["short"] == label_of(study, "arlhad")]
+    rw, arlhad = study.label_of("rw"), study.chosen[study.chosen["short"] == study.label_of("arlhad")]
     for pair in claim.pairs if study.dataset in claim.corpora else ():
         if claim.metric == "weight":
-            gaps = [_weight(run, pair[0]) - _weight(run, pair[1]) for run in arlhad["run"]]
-            yield (
-                pair,
-                over_seeds_alone(pd.Series(gaps, arlhad["seed"], float).groupby("seed").mean().dropna()),
-            )
+            gaps = [mean_weight(run, pair[0]) - mean_weight(run, pair[1]) for run in arlhad["run"]]
+            yield (pair, students(pd.Series(gaps, dtype=float).dropna()))
         elif claim.metric == "gap":
             yield pair, bootstrap.level(rw, "gap") if rw else UNKNOWN
         else:
-            first, second = (label_of(study, method) for method in pair)
+            first, second = (study.label_of(method) for method in pair)
+            if first and pair[0].startswith("ldam-") and UNWEIGHTED in first:  # set against its own reading
+                second = f"{pair[1]} ({UNWEIGHTED})"
             yield pair, bootstrap.difference(first, second, claim.metric) if first and second else UNKNOWN
 
 
-def _weight(run: Run, texts: str) -> float:
+def mean_weight(run: Run, texts: str) -> float:
     """The mean λ of one kind of training text, over the whole of training."""
     kinds = {(0, True): "harmless with", (0, False): "harmless without"}
     rows = [
@@ -154,9 +163,7 @@ def _weight(run: Run, texts: str) -> float:
         for row in run.record.get("recorded", [])
         if row["name"] == "weight" and kinds.get((row["label"], row["has_spurious"]), "hateful") == texts
     ]
-    return (
-        np.average([row["mean"] for row in rows], weights=[row["texts"] for row in rows]) if rows else np.nan
-    )
+    return np.average([row["mean"] for row in rows], weights=[row["texts"] for row in rows]) if rows else np.nan
 
 
 def _printed(corpus: str, metric: str, first: str, second: str) -> str:

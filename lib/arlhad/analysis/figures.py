@@ -1,6 +1,7 @@
 """The figures. A method has one colour in all of them, from Paul Tol's colour-blind-safe palettes."""
 
 import math
+import re
 import textwrap
 import zlib
 from collections.abc import Iterable, Mapping
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 
 from arlhad.analysis.comparison import curves
 from arlhad.analysis.results import RECALL, Study
-from arlhad.markup import for_figure
+from arlhad.io.markup import for_figure
 from arlhad.runs import Run
 
 COLOURS = {
@@ -32,32 +33,30 @@ COLOURS = {
     "jtt": "#77AADD",
     "ear": "#CCBB44",
     "groupdro": "#009988",
+    "dfr": "#004488",
+    "swap": "#BB5566",
+    "arlhad-turns": "#994455",
     "offset-off": "#997700",
     "offset": "#EE9900",
 }
 SPARE = ["#AA4499", "#EE7733", "#0077BB", "#555555"]
 CLASSES = {0: ("not hateful", "#0077BB"), 1: ("hateful", "#EE7733")}
-plt.rcParams.update(
-    {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "font.size": 9}
-)
+plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "font.size": 9})
 
 
-def colour(method: str) -> str:
-    return COLOURS.get(method) or SPARE[zlib.crc32(method.encode()) % len(SPARE)]
+def colour(label: str) -> str:
+    """That of the method with which a label starts. Its older code gets a spare one."""
+    return (
+        COLOURS.get(label if re.search("old(er|est)", label) else label.partition(" (")[0])
+        or SPARE[zlib.crc32(label.encode()) % len(SPARE)]
+    )
 
 
-def panels(
-    count: int, across: int = 3, size: tuple[float, float] = (3.3, 2.6), **options: bool
-) -> tuple[Figure, list]:
+def panels(count: int, across: int = 3, size: tuple[float, float] = (3.3, 2.6), **options: bool) -> tuple[Figure, list]:
     """A figure that shows once: as the value of a cell, or through `display`."""
     columns, rows = min(count, across), math.ceil(count / across)
     figure, axes = plt.subplots(
-        rows,
-        columns,
-        figsize=(size[0] * columns, size[1] * rows),
-        layout="constrained",
-        squeeze=False,
-        **options,
+        rows, columns, figsize=(size[0] * columns, size[1] * rows), layout="constrained", squeeze=False, **options
     )
     for spare in axes.flat[count:]:
         spare.set_visible(False)
@@ -77,9 +76,7 @@ def error_rates(study: Study) -> Figure:
     figure, axes = panels(3, size=(3.3, 1.3 + 0.32 * len(labels)), sharey=True, sharex=True)
     for axis, (key, title) in zip(axes, titles.items(), strict=True):
         means, deviations = 100 * groups[key].mean(), 100 * groups[key].std().fillna(0)
-        bars = axis.barh(
-            labels, means.fillna(0), xerr=deviations, color=list(map(colour, groups["method"].first()))
-        )
+        bars = axis.barh(labels, means.fillna(0), xerr=deviations, color=list(map(colour, means.index)))
         counted = zip(means, groups[f"{key}_count"].mean(), groups[f"{key}_of"].mean(), strict=True)
         axis.bar_label(
             bars,
@@ -102,19 +99,15 @@ def fpeg_against_recall(study: Study, methods: Iterable[str]) -> Figure:
     lines, (figure, (left, right)) = curves(runs), panels(2, size=(4.9, 3.5))
     ticks = []
     for place, (label, own) in enumerate(runs.groupby("short", sort=False)):
-        name, shade = for_figure(textwrap.fill(label, 22)), colour(own["method"].iloc[0])
+        name, shade = for_figure(textwrap.fill(label, 22)), colour(str(label))
         curve = lines[lines["label"] == label].groupby("recall")["fpeg"].agg(["mean", "std"])
-        left.plot(
-            curve["mean"], color=shade, label=f"{for_figure(label)}, {len(own)} run{'s' * (len(own) > 1)}"
-        )
+        left.plot(curve["mean"], color=shade, label=f"{for_figure(label)}, {len(own)} run{'s' * (len(own) > 1)}")
         band = (curve["mean"] + sign * curve["std"] for sign in (-1, 1))
         left.fill_between(curve.index, *band, color=shade, alpha=0.12, linewidth=0)
         left.scatter(1 - own["fnr"], own["fpeg"], color=shade, s=16, zorder=3)
         for shift, key, face in [(-0.2, "fpeg", "white"), (0.2, "fpeg_at_recall", shade)]:
-            mean, recall = own[key].mean(), (1 - own["fnr"] if key == "fpeg" else own["recall"]).mean()
-            bar = right.bar(
-                place + shift, mean, 0.36, yerr=np.nan_to_num(own[key].std()), color=face, edgecolor=shade
-            )
+            mean, recall = own[key].mean(), (1 - own["fnr"] if key == "fpeg" else own["recall_at_recall"]).mean()
+            bar = right.bar(place + shift, mean, 0.36, yerr=np.nan_to_num(own[key].std()), color=face, edgecolor=shade)
             right.bar_label(bar, [f"{mean:.3f}\n({recall:.0%})"], padding=2, fontsize=8)
         ticks.append(name)
     left.set(xlabel="Recall on the test split", ylabel="FPEG", ylim=(0, None))
@@ -130,9 +123,7 @@ def fpeg_against_recall(study: Study, methods: Iterable[str]) -> Figure:
 def training(run: Run) -> Figure:
     """The loss and the validation macro-F1 of each epoch."""
     history, (figure, axes) = pd.DataFrame(run.record["history"]), panels(2)
-    for axis, key, title in zip(
-        axes, ("loss", "validation_f1"), ("Training loss", "Validation macro-F1"), strict=True
-    ):
+    for axis, key, title in zip(axes, ("loss", "validation_f1"), ("Training loss", "Validation macro-F1"), strict=True):
         axis.plot(history["epoch"], history[key].astype(float), "o-", color=colour(run.parameters["method"]))
         axis.axvline(run.record["epoch"], color="grey", linestyle=":", label="the epoch kept")
         axis.set(xlabel="Epoch", ylabel=title, xticks=history["epoch"][:: math.ceil(len(history) / 10)])
@@ -143,21 +134,14 @@ def training(run: Run) -> Figure:
 def recorded(run: Run, name: str, title: str) -> Figure:
     """The mean of a value that the method recorded, over training, by class and spurious words."""
     rows, (figure, (axis,)) = (
-        pd.DataFrame(
-            run.record["recorded"], columns=["name", "epoch", "label", "has_spurious", "mean", "texts"]
-        ),
+        pd.DataFrame(run.record["recorded"], columns=["name", "epoch", "label", "has_spurious", "mean", "texts"]),
         panels(1, size=(8, 3)),
     )
     for (label, listed), line in rows[rows["name"] == name].groupby(["label", "has_spurious"]):
         texts = line["texts"].sum() // math.ceil(line["epoch"].max())
         legend = f"{CLASSES[label][0]}, {'with' if listed else 'without'} spurious words ({texts:,} texts)"
         axis.plot(
-            line["epoch"],
-            line["mean"],
-            "o-" if listed else "o--",
-            color=CLASSES[label][1],
-            markersize=3,
-            label=legend,
+            line["epoch"], line["mean"], "o-" if listed else "o--", color=CLASSES[label][1], markersize=3, label=legend
         )
     axis.set(xlabel="Epoch", ylabel=title, xlim=(0, None))
     if axis.lines:
@@ -172,12 +156,7 @@ def lengths(corpora: Mapping[str, pd.DataFrame]) -> Figure:
         for label, (title, shade) in CLASSES.items():
             own = words[corpus["label"] == label]
             axis.hist(
-                own,
-                np.arange(0, 105, 4),
-                density=True,
-                histtype="step",
-                color=shade,
-                label=f"{title} ({len(own):,})",
+                own, np.arange(0, 105, 4), density=True, histtype="step", color=shade, label=f"{title} ({len(own):,})"
             )
         axis.set(title=for_figure(name), xlabel="Words (100 or more at the end)", ylabel="Density")
         axis.legend(fontsize=7)
@@ -209,9 +188,7 @@ def retraining(record: dict) -> Figure:
     history, (figure, (left, right)) = pd.DataFrame(record["history"]), panels(2, size=(4, 2.8))
     left.plot(history["step"], history["loss"], "o-", color=COLOURS["rw"], markersize=3)
     left.set(xlabel="Step", ylabel="Masked-LM training loss")
-    right.barh(
-        list(record["change"]), [100 * moved for moved in record["change"].values()], color=COLOURS["rw"]
-    )
+    right.barh(list(record["change"]), [100 * moved for moved in record["change"].values()], color=COLOURS["rw"])
     right.set(xlabel="Change in the weights (% of their norm)")
     right.invert_yaxis()
     return figure

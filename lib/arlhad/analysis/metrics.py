@@ -1,13 +1,21 @@
 """The papers' metrics, each with its counts. A rate over no texts is NaN, never 0."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from arlhad.training.confusion import Confusion, rate
+
+RECALLS = np.linspace(0.5, 0.9, 17)  # those of the headline
 TITLES = {
+    "worst_fpr": "Worst-group FPR",
+    "mean_f1": "Macro-F1 over those recalls",
+    "worst_fpr_whole": "Worst-group FPR, whole words",
+    "precision": "Precision",
+    "recall": "Recall",
+    "gap": "FPEG",
     "macro_f1": "Macro-F1",
     "f1_negative": "F1, negative",
     "f1_positive": "F1, positive",
@@ -21,91 +29,78 @@ TITLES = {
     "identity_gap": "Identity gap at equal recall",
     "hatecheck": "HateCheck at equal recall",
 }
+LOWER_IS_BETTER = [name for name in TITLES if any(part in name for part in ("fpr", "fnr", "fpeg", "gap"))]
 
 
 def titled(*names: str) -> dict[str, str]:
     return {name: TITLES[name] for name in names}
 
 
-def rate(count: Any, total: Any) -> Any:
-    """Of numbers or of arrays."""
-    if isinstance(total, np.ndarray):
-        return count / np.where(total, total, np.nan)
-    return count / total if total else math.nan
-
-
-@dataclass(frozen=True)
-class Confusion:
-    """Counts of texts, or arrays of them: one for each threshold or resample."""
-
-    tn: Any
-    fp: Any
-    fn: Any
-    tp: Any
-
-    @classmethod
-    def of(cls, labels: ArrayLike, flagged: ArrayLike) -> "Confusion":
-        cells = 2 * np.asarray(labels, dtype=np.int64) + np.asarray(flagged, dtype=np.int64)
-        return cls(*np.bincount(cells, minlength=4).tolist())
-
-    @property
-    def fpr(self) -> Any:
-        return rate(self.fp, self.fp + self.tn)
-
-    @property
-    def recall(self) -> Any:
-        return rate(self.tp, self.tp + self.fn)
-
-    @property
-    def balanced_accuracy(self) -> Any:
-        return (self.recall + 1 - self.fpr) / 2
-
-    @property
-    def f1_positive(self) -> float:
-        return rate(2 * self.tp, 2 * self.tp + self.fp + self.fn)
-
-    @property
-    def f1_negative(self) -> float:
-        return rate(2 * self.tn, 2 * self.tn + self.fp + self.fn)
-
-    @property
-    def macro_f1(self) -> float:
-        return (self.f1_positive + self.f1_negative) / 2
-
-
 def evaluate(labels: ArrayLike, scores: ArrayLike, has_spurious: ArrayLike, threshold: float = 0.5) -> dict:
     """Every metric of Table 2, and for each rate `x` its `x_count` of errors among `x_of` texts.
 
-    A text is flagged when its score is at least `threshold`. FPEG = |FPR with - FPR without spurious words|.
+    A text is flagged when its score is at least `threshold`. `gap` is FPR with less FPR without, and `fpeg` its size.
     """
-    labels, listed = np.asarray(labels), np.asarray(has_spurious, dtype=bool)
-    flagged = np.asarray(scores) >= threshold
-    every, with_, without = (Confusion.of(labels[rows], flagged[rows]) for rows in (..., listed, ~listed))
-    result = {"macro_f1": every.macro_f1, "f1_negative": every.f1_negative, "f1_positive": every.f1_positive}
-    for name, wrong, right in [
-        ("fpr", every.fp, every.tn),
-        ("fnr", every.fn, every.tp),
-        ("fpr_without", without.fp, without.tn),
-        ("fpr_with", with_.fp, with_.tn),
-    ]:
-        result |= {name: rate(wrong, wrong + right), f"{name}_count": wrong, f"{name}_of": wrong + right}
-    return result | {"fpeg": abs(result["fpr_with"] - result["fpr_without"]), "texts": len(labels)}
+    return {name: value[0].item() for name, value in Draws(labels, scores, has_spurious).at([[threshold]]).items()}
+
+
+def headline(labels: ArrayLike, scores: ArrayLike, has_spurious: ArrayLike) -> dict[str, float]:
+    """The larger of the two groups' false positive rates, and macro-F1, each averaged over `RECALLS`."""
+    return {name: value[0].item() for name, value in Draws(labels, scores, has_spurious).headline().items()}
+
+
+class Draws:
+    """Scored texts, and how often each draw holds each: `weights` [draws, texts]. By default, once in one draw."""
+
+    def __init__(self, labels: ArrayLike, scores: ArrayLike, has_spurious: ArrayLike, weights: Any = None) -> None:
+        hateful, scores, listed = np.asarray(labels, bool), np.asarray(scores), np.asarray(has_spurious, bool)
+        scores, weights = (
+            scores if scores.dtype.kind == "f" else scores.astype(float),
+            np.ones((1, len(scores)), np.uint8) if weights is None else weights,
+        )
+        self.kinds = []  # hateful, harmless with and harmless without: falling scores, and the texts down to each
+        for kind in map(np.flatnonzero, (hateful, ~hateful & listed, ~hateful & ~listed)):
+            order, above = kind[np.argsort(-scores[kind])], np.zeros((len(weights), len(kind) + 1), np.int32)
+            np.cumsum(weights[:, order], 1, np.int32, above[:, 1:])
+            self.kinds.append((scores[order], above))
+
+    def thresholds(self, recalls: ArrayLike) -> np.ndarray:
+        """[draws, recalls]: the highest that flags at least that share of the hateful texts. NaN if there are none."""
+        scores, above = self.kinds[0]
+        needed = np.ceil(np.round(above[:, -1:] * np.asarray(recalls), 9))
+        return np.append(np.nan, scores)[np.array(list(map(np.searchsorted, above, needed)))]
+
+    def at(self, thresholds: ArrayLike) -> dict[str, np.ndarray]:
+        """Each metric in each draw, as its mean over `thresholds` [draws or 1, any]."""
+        at = np.asarray(thresholds, self.kinds[0][0].dtype)
+        (tp, hateful), (with_, with_of), (without, without_of) = (
+            (np.take_along_axis(above, np.searchsorted(-scores, -at, "right"), 1) + 0 * at.astype(float), above[:, -1:])
+            for scores, above in self.kinds
+        )
+        every = Confusion(with_of + without_of - with_ - without, with_ + without, hateful - tp, tp)
+        found = {
+            name: getattr(every, name)
+            for name in ("macro_f1", "f1_negative", "f1_positive", "precision", "recall", "balanced_accuracy")
+        }
+        counts = {
+            "fpr": (every.fp, with_of + without_of),
+            "fnr": (every.fn, hateful),
+            "fpr_without": (without, without_of),
+            "fpr_with": (with_, with_of),
+        }
+        for name, (wrong, of) in counts.items():
+            found |= {name: rate(wrong, of), f"{name}_count": wrong, f"{name}_of": of}
+        gap, worst = found["fpr_with"] - found["fpr_without"], np.maximum(found["fpr_with"], found["fpr_without"])
+        found |= {"gap": gap, "fpeg": abs(gap), "worst": worst, "texts": hateful + with_of + without_of}
+        return {name: values.mean(1) for name, values in found.items()}
+
+    def headline(self) -> dict[str, np.ndarray]:
+        found = self.at(self.thresholds(RECALLS))
+        return {"worst_fpr": found["worst"], "mean_f1": found["macro_f1"]}
 
 
 def threshold_at_recall(labels: ArrayLike, scores: ArrayLike, recall: float) -> float:
-    """The highest threshold that flags at least `recall` of the positive texts. NaN if there are none."""
-    positive = np.sort(np.asarray(scores)[np.asarray(labels) == 1])[::-1]
-    return float(positive[math.ceil(round(recall * len(positive), 9)) - 1]) if len(positive) else math.nan
-
-
-def flagged_at(scores: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
-    """How many of `scores` each threshold flags."""
-    return len(scores) - np.searchsorted(np.sort(scores), np.asarray(thresholds))
-
-
-def confusion_at(labels: np.ndarray, scores: np.ndarray, thresholds: ArrayLike) -> Confusion:
-    fp, tp = (flagged_at(scores[labels == label], thresholds) for label in (0, 1))
-    return Confusion((labels == 0).sum() - fp, fp, (labels == 1).sum() - tp, tp)
+    return Draws(labels, scores, labels).thresholds([recall]).item()
 
 
 def threshold_at_best_f1(labels: np.ndarray, scores: np.ndarray) -> float:
@@ -113,7 +108,7 @@ def threshold_at_best_f1(labels: np.ndarray, scores: np.ndarray) -> float:
     thresholds = np.unique(scores)
     if len(set(labels)) < 2:
         return math.nan
-    return float(thresholds[np.argmax(confusion_at(labels, scores, thresholds).macro_f1)])
+    return float(thresholds[np.argmax(Confusion.at(labels, scores, thresholds).macro_f1)])
 
 
 def auc(positive: np.ndarray, negative: np.ndarray) -> float:
@@ -125,7 +120,7 @@ def auc(positive: np.ndarray, negative: np.ndarray) -> float:
 def average_precision(labels: np.ndarray, scores: np.ndarray) -> float:
     """The area under the precision-recall curve: the mean precision at the score of each positive text."""
     positive = scores[labels == 1]
-    return rate(float((flagged_at(positive, positive) / flagged_at(scores, positive)).sum()), len(positive))
+    return rate(float(Confusion.at(labels, scores, positive).precision.sum()), len(positive))
 
 
 def ranking(labels: np.ndarray, scores: np.ndarray, subgroup: np.ndarray) -> dict[str, float]:

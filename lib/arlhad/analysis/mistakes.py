@@ -1,12 +1,14 @@
 """What a model leans on. These tables hold corpus text, so they go to a local page and never into a notebook."""
 
 import html
+import os
 from pathlib import Path
 
 import pandas as pd
 
 from arlhad.data.words import WordList, suggest
 from arlhad.errors import InputError
+from arlhad.io import page
 from arlhad.runs import Run
 
 
@@ -26,21 +28,19 @@ def false_positive_words(rows: pd.DataFrame, size: int = 30) -> pd.DataFrame:
     harmless = rows[rows["label"] == 0]
     texts, flagged = harmless["text"].tolist(), harmless["flagged"].astype(int).tolist()
     words = WordList("", tuple(suggest(texts, flagged, size, least=2)))
-    held = harmless.assign(
-        word=[list({match.entry for match in found}) for found in words.matches(texts)]
-    ).explode("word")
-    table = held.groupby("word")["flagged"].agg(
-        **{"false positives": "sum", "of texts": "size", "rate": "mean"}
+    held = harmless.assign(word=[list({match.entry for match in found}) for found in words.matches(texts)]).explode(
+        "word"
     )
+    table = held.groupby("word")["flagged"].agg(**{"false positives": "sum", "of texts": "size", "rate": "mean"})
     return table.reindex(list(words.entries)).round(2)
 
 
 def worst_errors(rows: pd.DataFrame, label: int, size: int = 25) -> pd.DataFrame:
     wrong = rows[(rows["label"] == label) & (rows["flagged"] != bool(label))]
     wrong = wrong.sort_values("score", ascending=bool(label)).head(size)
-    return wrong.assign(text=wrong["text"].str[:2000], score=wrong["score"].map("{:.3f}".format)).set_index(
-        "id"
-    )[["score", "text"]]
+    return wrong.assign(text=wrong["text"].str[:2000], score=wrong["score"].map("{:.3f}".format)).set_index("id")[
+        ["score", "text"]
+    ]
 
 
 def write_page(run: Run, corpus: pd.DataFrame, folder: Path) -> Path:
@@ -59,13 +59,7 @@ def write_page(run: Run, corpus: pd.DataFrame, folder: Path) -> Path:
     )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
-    page = folder / f"{run.folder.name}.html"
-    page.write_text(
-        '<!doctype html><meta charset="utf-8">'
-        "<style>body{font:14px sans-serif;background:white} td,th{padding:2px 8px}</style>"
-        f"<h1>{html.escape(run.parameters['method'])} on the validation split</h1>"
-        f"<p>Of all texts that are not hateful, it flags {rate:.0%}.</p>{body}"
-        f"<h2>The word list ({html.escape(listed['name'])})</h2><p>{html.escape(', '.join(listed['entries']))}</p>",
-        encoding="utf-8",
-    )
-    return page
+    title = f"{run.parameters['method']} on the validation split"
+    head = f"<h1>{html.escape(title)}</h1><p>Of all texts that are not hateful, it flags {rate:.0%}.</p>"
+    words = f"<h2>The word list ({html.escape(listed['name'])})</h2><p>{html.escape(', '.join(listed['entries']))}</p>"
+    return Path(os.path.relpath(page.write_page(folder / f"{run.folder.name}.html", title, head + body + words)))

@@ -29,8 +29,7 @@ HATEBERT_TABLE_2 = {
     ("hateval", "abuseval"): {"BERT": 0.590, "HateBERT": 0.582},
 }
 HATEBERT_MACRO_F1 = HATEBERT_TABLE_2 | {
-    (name, name): {model: values[0] for model, values in models.items()}
-    for name, models in HATEBERT_TABLE_1.items()
+    (name, name): {model: values[0] for model, values in models.items()} for name, models in HATEBERT_TABLE_1.items()
 }
 
 DIFFERENCES = {

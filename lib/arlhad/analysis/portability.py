@@ -18,9 +18,7 @@ def systems(results: Results) -> pd.DataFrame:
     if rows["label"].nunique() > 1:
         system += ", " + rows["label"]
     clash = rows["study"].groupby([rows["dataset"], system]).transform("nunique") > 1
-    rows = rows.assign(
-        system=system.mask(clash, system + " " + rows["study"].str[:6]), corpus=corpus_labels(rows)
-    )
+    rows = rows.assign(system=system.mask(clash, system + " " + rows["study"].str[:6]), corpus=corpus_labels(rows))
     order = [*papers.HATEBERT_TABLE_1, *sorted({*rows["dataset"], *rows["corpus"]})]
     return rows.sort_values(
         ["dataset", "corpus", "system"], key=lambda c: c if c.name == "system" else c.map(order.index)
@@ -50,9 +48,7 @@ def cross_dataset(results: Results) -> pd.DataFrame:
         for model in papers.HATEBERT_TABLE_1.get(str(dataset), {}):
             theirs = (papers.HATEBERT_TABLE_2.get((str(dataset), name)) for name in tested)
             lines[dataset, f"paper: {model}"] = [f"{cell[model]:.3f}" if cell else MISSING for cell in theirs]
-    return pd.DataFrame(
-        lines.values(), pd.MultiIndex.from_tuples(lines, names=["Trained on", "Model"]), tested
-    )
+    return pd.DataFrame(lines.values(), pd.MultiIndex.from_tuples(lines, names=["Trained on", "Model"]), tested)
 
 
 def matrices(results: Results) -> dict[str, pd.DataFrame]:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from arlhad.analysis.metrics import Confusion
 from arlhad.analysis.results import Study, scored
 from arlhad.analysis.tables import MISSING, summary
-from arlhad.runs import APPENDED
+from arlhad.runs.folder import APPENDED
+from arlhad.training.confusion import Confusion
 
 
 def flagged(runs: pd.DataFrame, corpus: str | None = None) -> Iterator[tuple[Any, pd.DataFrame]]:
@@ -22,9 +22,7 @@ def flagged(runs: pd.DataFrame, corpus: str | None = None) -> Iterator[tuple[Any
             yield row, rows.assign(flagged=rows["score"] >= row.equal_recall)
 
 
-def per_method(
-    runs: Iterable[tuple[Any, pd.DataFrame]], measure: Callable[..., dict[str, float]]
-) -> pd.DataFrame:
+def per_method(runs: Iterable[tuple[Any, pd.DataFrame]], measure: Callable[..., dict[str, float]]) -> pd.DataFrame:
     lines = pd.DataFrame([{"label": row.short} | measure(row, rows) for row, rows in runs])
     if lines.empty:
         return lines
@@ -54,17 +52,13 @@ def kinds_of_word(study: Study) -> pd.DataFrame:
         sizes.append({title: group.sum() for title, group in groups.items()})
         rates = {title: flags[group].mean() if group.any() else np.nan for title, group in groups.items()}
         base = rates["FPR, no spurious word"]
-        return {
-            title: abs(value - base) if title.startswith("Gap") else value for title, value in rates.items()
-        }
+        return {title: abs(value - base) if title.startswith("Gap") else value for title, value in rates.items()}
 
     sizes: list[dict[str, int]] = []
     if study.has_groups:
         return pd.DataFrame()
     table = per_method(flagged(study.chosen), measure)
-    return table.rename(
-        columns={title: f"{title} ({n:.0f})" for title, n in pd.DataFrame(sizes).mean().items()}
-    )
+    return table.rename(columns={title: f"{title} ({n:.0f})" for title, n in pd.DataFrame(sizes).mean().items()})
 
 
 def word_by_word(runs: pd.DataFrame, size: int = 15) -> pd.DataFrame:
@@ -78,23 +72,15 @@ def word_by_word(runs: pd.DataFrame, size: int = 15) -> pd.DataFrame:
         return pd.DataFrame()
     every["kind"] = np.where(every["words"].isin(identity), "identity", "other")
     table = _pivot(every, {"kind": "Kind", "words": "Word"})
-    return (
-        table.sort_values(["Kind", "Texts"], ascending=[True, False], kind="stable")
-        .groupby("Kind")
-        .head(size)
-    )
+    return table.sort_values(["Kind", "Texts"], ascending=[True, False], kind="stable").groupby("Kind").head(size)
 
 
 def hatecheck(study: Study) -> pd.DataFrame:
     """Accuracy on each class of HateCheck, and their mean. Calling everything hateful gives a mean of 0.5."""
 
-    def measure(_: Any, rows: pd.DataFrame) -> dict[str, float]:
-        counts = Confusion.of(rows["label"], rows["flagged"])
-        return {
-            "Hateful": counts.recall,
-            "Not hateful": 1 - counts.fpr,
-            "Balanced accuracy": counts.balanced_accuracy,
-        }
+    def measure(row: Any, rows: pd.DataFrame) -> dict[str, float]:
+        counts = Confusion.at(rows["label"], rows["score"], row.equal_recall)
+        return {"Hateful": counts.recall, "Not hateful": 1 - counts.fpr, "Balanced accuracy": counts.balanced_accuracy}
 
     return per_method(flagged(study.chosen, "hatecheck"), measure)
 
@@ -106,9 +92,7 @@ def hatecheck_by(runs: pd.DataFrame, column: str) -> pd.DataFrame:
         right = rows["flagged"] == rows["label"].astype(bool)
         keys = [rows["label"].map({0: "not hateful", 1: "hateful"}), rows[column].replace("", "(none)")]
         parts.append(right.groupby(keys).agg(["mean", "size"]).assign(method=row.short).reset_index())
-    return (
-        _pivot(pd.concat(parts), {"label": "Class", column: column.capitalize()}) if parts else pd.DataFrame()
-    )
+    return _pivot(pd.concat(parts), {"label": "Class", column: column.capitalize()}) if parts else pd.DataFrame()
 
 
 def evasion(study: Study) -> pd.DataFrame:

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 import pandas as pd
 
 from arlhad.analysis import papers
+from arlhad.analysis.intervals import Bootstrap
 from arlhad.analysis.metrics import titled
 from arlhad.analysis.results import Results, Study, scored
-from arlhad.runs import Run
+from arlhad.runs.folder import APPENDED, Run
 
-METRICS = titled("macro_f1", "fpr", "fnr", "fpr_without", "fpr_with", "fpeg")
+METRICS = titled("macro_f1", "fpr", "fnr", "fpr_without", "fpr_with", "gap")
 CLASSES = titled("macro_f1", "f1_negative", "f1_positive")
 RATES = ["fpr", "fnr", "fpr_without", "fpr_with"]
-AT_RECALL = {"recall": "Test recall", "macro_f1_at_recall": "Macro-F1", "fpeg_at_recall": "FPEG"}
+AT_RECALL = {"recall_at_recall": "Test recall", "macro_f1_at_recall": "Macro-F1", "gap_at_recall": "FPEG"}
+HEADLINE = titled("worst_fpr", "mean_f1")
 MISSING = "–"
 
 
@@ -36,24 +38,22 @@ def table_2(study: Study) -> pd.DataFrame:
     ours = summary(study.chosen, {"label": "Method"}, METRICS)
     if study.dataset not in papers.ARLHAD_TABLE_2.index:
         return ours
-    theirs, lines = papers.ARLHAD_TABLE_2.loc[study.dataset], {}
+    theirs, lines = papers.ARLHAD_TABLE_2.loc[study.dataset].rename(columns=lambda c: c.replace("fpeg", "gap")), {}
     for label, method in study.chosen.drop_duplicates("label")[["label", "method"]].itertuples(index=False):
         lines[label, "ours"] = ours.loc[label].tolist()
         if method in theirs.index:
             cells = theirs.loc[method]
             lines[label, "paper"] = [5, *(f"{cells[key]:.3f} ± {cells[f'{key}_std']:.2f}" for key in METRICS)]
-    return pd.DataFrame(
-        lines.values(), pd.MultiIndex.from_tuples(lines, names=["Method", "From"]), ours.columns
-    )
+    return pd.DataFrame(lines.values(), pd.MultiIndex.from_tuples(lines, names=["Method", "From"]), ours.columns)
 
 
 def headline(results: Results) -> str:
-    """Each study's Table 2 and its FPEG at equal recall, as plain text for a terminal."""
-    shown = METRICS | {"fpeg_at_recall": "FPEG, equal recall"}
+    """Each study's headline and the paper's metrics, as plain text for a terminal."""
+    shown = {"worst_fpr": "Worst-group FPR", "mean_f1": "its macro-F1"} | titled("macro_f1", "fnr", "gap")
     parts = [
-        f"{s.title}\n{summary(s.chosen, {'label': ''}, shown).rename_axis(None).to_string()}"
-        for s in results.studies()
+        f"{s.title}\n{summary(s.chosen, {'label': ''}, shown).rename_axis(None).to_string()}" for s in results.studies()
     ]
+    parts.append("The first two figures are means over recalls of 0.5 to 0.9. The rest are at the threshold.")
     notes = [papers.DIFFERENCES["planted"]] * ("planted" in set(results.rows["dataset"]))
     return "\n\n".join(parts + notes + results.warnings)
 
@@ -61,9 +61,7 @@ def headline(results: Results) -> str:
 def counts(study: Study) -> pd.DataFrame:
     """The errors behind each rate, and the texts that it is taken over: means over the runs."""
     means = (
-        study.chosen.groupby("short", sort=False)[[f"{r}_{x}" for r in RATES for x in ("count", "of")]]
-        .mean()
-        .round(1)
+        study.chosen.groupby("short", sort=False)[[f"{r}_{x}" for r in RATES for x in ("count", "of")]].mean().round(1)
     )
     cells = {
         METRICS[r]: [f"{n:g} of {of:g}" for n, of in zip(means[f"{r}_count"], means[f"{r}_of"], strict=True)]
@@ -81,8 +79,7 @@ def ablation(study: Study) -> pd.DataFrame:
     """Every variant of the methods that have several. Empty if none has."""
     rows = study.rows[study.rows.groupby("method")["variant"].transform("nunique") > 1]
     rows = rows.assign(chosen=rows["chosen"].map({True: "yes", False: ""}))
-    shown = {"validation_f1": "Validation macro-F1", "macro_f1": "Test macro-F1", "fpeg": "Test FPEG"}
-    shown |= titled("macro_f1_at_recall", "fpeg_at_recall")
+    shown = {"validation_f1": "Validation macro-F1", "macro_f1": "Test macro-F1"} | HEADLINE
     return summary(rows, {"label": "Method", "chosen": "Chosen"}, shown)
 
 
@@ -107,37 +104,43 @@ def corpus_labels(rows: pd.DataFrame) -> pd.Series:
 
 
 def by_group(study: Study) -> pd.DataFrame:
-    """The false positive rate in each group of `group_column`. Empty if the runs have none."""
-    if not study.has_groups:
-        return pd.DataFrame()
+    """The false positive rate in each group of a `group_column`, of any corpus that has one."""
     parts = []
     for row in study.chosen.itertuples():
-        harmless = scored(row).query("label == 0")
-        flagged = (harmless["score"] >= row.settings["threshold"]).groupby(
-            harmless["group"].replace("", "(none)")
-        )
-        parts.append(flagged.agg(fpr="mean", texts="size").reset_index().assign(label=row.label))
-    rows = pd.concat(parts)
+        for name in [row.dataset, *(name for name in row.scored_on if name != APPENDED)]:
+            harmless = scored(row, name).query("label == 0")
+            if "group" in harmless and harmless.reindex(columns=["functionality"]).isna().all(axis=None):
+                groups = harmless["group"].replace("", "(none)") + ("" if name == row.dataset else f", in {name}")
+                flagged = (harmless["score"] >= row.threshold).groupby(groups)
+                parts.append(flagged.agg(fpr="mean", texts="size").reset_index().assign(label=row.label))
+    if not parts or (rows := pd.concat(parts)).empty:
+        return pd.DataFrame()
     table = summary(rows, {"label": "Method", "group": "Group"}, {"fpr": "FPR"})
-    return table.assign(
-        **{
-            "Non-hateful texts": rows.groupby(["label", "group"], sort=False)["texts"]
-            .mean()
-            .round()
-            .astype(int)
-            .to_numpy()
-        }
+    table["Non-hateful texts"] = (
+        rows.groupby(["label", "group"], sort=False)["texts"].mean().round().astype(int).to_numpy()
     )
+    return table
+
+
+def with_intervals(run: Run) -> pd.DataFrame:
+    """One run's test figures at its threshold, with 95% intervals over the texts."""
+    bootstrap = Bootstrap(Results.of([run]).studies()[0].chosen.assign(short=""))
+    found = {
+        title: bootstrap.level("", name)
+        for name, title in (titled("precision", "recall", "fpr", "macro_f1") | HEADLINE).items()
+    }
+    cells = {title: f"{d.value:.3f} ({max(d.low, 0):.3f} to {min(d.high, 1):.3f})" for title, d in found.items()}
+    return pd.Series(cells, name=f"Test, at a threshold of {run.parameters['threshold']:.3f}").to_frame()
 
 
 def run_table(run: Run) -> pd.DataFrame:
     """One run's test metrics, a column for each corpus that it was scored on."""
 
     def cell(row: dict, key: str) -> str:
-        counted = f" ({row[f'{key}_count']} of {row[f'{key}_of']})" if key in RATES else ""
+        counted = f" ({row[f'{key}_count']:.0f} of {row[f'{key}_of']:.0f})" if key in RATES else ""
         return spread(pd.Series([row[key]])) + counted
 
-    titles = CLASSES | METRICS
+    titles = HEADLINE | CLASSES | titled("precision") | METRICS
     rows = Results.of([run]).rows.to_dict("records")
     return pd.DataFrame(
         {row["corpus"]: [cell(row, key) for key in titles] for row in rows}, index=list(titles.values())

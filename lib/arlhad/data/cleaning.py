@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from arlhad.errors import unknown
 
-# No model here reads this far into a text, and the cut bounds every later step.
+# The cut bounds the time and memory of every later step.
 MAX_CHARACTERS = 100_000
 
 # The lookbehind starts a match at the head of a word only, which keeps long words linear.
@@ -47,6 +47,15 @@ def hatebert(text: str) -> str:
     return " ".join(re.sub(r"#(?=\w)", "", text).split())
 
 
+def name_emoji(text: str) -> str:
+    """Each emoji as its English name, since most vocabularies hold none. Nothing else changes."""
+    import emoji
+
+    if text.isascii():
+        return text
+    return emoji.replace_emoji(text, lambda _, data: f" {data.get('en', '').strip(':').replace('_', ' ')} ")
+
+
 @functools.lru_cache(maxsize=2**16)
 def _hashtag_words(tag: str) -> str:
     import wordsegment
@@ -60,6 +69,7 @@ def _hashtag_words(tag: str) -> str:
 
 CLEANINGS: dict[str, Callable[[str], str]] = {
     "none": str,
+    "emoji": name_emoji,
     "ramponi": ramponi,
     "stormfront": functools.partial(ramponi, site="stormfront"),
     "reddit": functools.partial(ramponi, site="reddit"),

@@ -14,6 +14,8 @@ HARMLESS = {"not", "none", "normal", "neutral", "neither", "clean", "ok"} | {
     f"{prefix}{word}" for prefix in ("no", "non", "not") for word in HATEFUL
 }
 LABEL_NAMES = ("label", "labels", "class", *HATEFUL[:-1], *(f"is{word}" for word in HATEFUL[:-1]))
+# In a column whose name holds one of these words, 1 may well mean harmless.
+OPPOSITE = HARMLESS | set("no non safe harmless benign civil good fine acceptable approved allowed keep".split())
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -27,6 +29,8 @@ def find_column(table: pd.DataFrame, name: str, source: str) -> str:
 
 
 def optional_column(table: pd.DataFrame, name: str | None, usual: str, source: str) -> str | None:
+    if name == "none" and not _among(table, [name]):
+        return None
     if name or _among(table, [usual]):
         return find_column(table, name or usual, source)
     return None
@@ -49,14 +53,10 @@ def label_column(table: pd.DataFrame, name: str | None, taken: Iterable[str | No
     if name:
         return find_column(table, name, source)
     found = (
-        _among(table, ["label"])
-        or _among(table, LABEL_NAMES)
-        or list(table.columns.difference([*filter(None, taken)]))
+        _among(table, ["label"]) or _among(table, LABEL_NAMES) or list(table.columns.difference([*filter(None, taken)]))
     )
     column = _only(found, table, "label_column", source)
-    if plain(column) not in LABEL_NAMES and canonical(column) in map(
-        canonical, as_text(table[column]).unique()
-    ):
+    if plain(column) not in LABEL_NAMES and canonical(column) in map(canonical, as_text(table[column]).unique()):
         raise InputError(f"{source} seems to have no header. Add a first line that names its columns.")
     return column
 
@@ -69,37 +69,43 @@ def canonical(label: str) -> str:
     return TRUTH.get(plain(label), plain(label) or label)
 
 
-def binary_labels(
-    values: pd.Series, places: pd.Series, settings: Settings, source: str
-) -> tuple[pd.Series, str]:
+def binary_labels(values: pd.Series, places: pd.Series, settings: Settings, source: str) -> tuple[pd.Series, str]:
     """1, 0, or missing for a blank or ignored label; and a sentence on which is which.
 
-    `places` gives each row's file and line.
+    `places` gives each row's file and line. A `positive` such as ">=0.5" cuts a column of shares or ratings.
     """
+    if cut := re.fullmatch(r"(>=?) *(\d*\.?\d+)", "".join(settings.positive or [])):
+        numbers = pd.to_numeric(values.str.replace(",", "."), errors="coerce")
+        if (bad := numbers.isna() & (values.str.strip() != "")).any():
+            raise InputError(f"{places[bad].iloc[0]}: the label {values[bad].iloc[0][:60]!r} is no number.")
+        above = numbers.ge(float(cut[2])) if cut[1] == ">=" else numbers.gt(float(cut[2]))
+        return above.astype(float).mask(numbers.isna()), f"Positive: {cut[0]}."
     spelled = {value: canonical(value) for value in values.unique()}
     keys, shown = values.map(spelled), {key: value.strip() for value, key in reversed(spelled.items())}
     positive, negative, ignored = (
-        {canonical(value) for value in named or []}
-        for named in (settings.positive, settings.negative, settings.ignore)
+        {canonical(value) for value in named or []} for named in (settings.positive, settings.negative, settings.ignore)
     )
     present = [key for key in keys.value_counts().index if key and key not in ignored]
     everything = _listed(shown[key] for key in present)
     if len(present) < 2:
-        raise InputError(
-            f"{source} has one class only, and two are needed. Its labels are: {everything or 'blank'}."
-        )
+        raise InputError(f"{source} has one class only, and two are needed. Its labels are: {everything or 'blank'}.")
     if absent := (positive | negative) - set(present):
         raise InputError(f"{source} has no label {min(absent)!r}. Its labels are {everything}.")
     if both := positive & negative:
         raise InputError(f"The label {shown[min(both)]!r} is named both positive and negative.")
     if not positive:
         hateful = [key for key in present if key in HATEFUL]
-        if {"0", "1"} <= set(present) and not negative:
+        words = {plain(values.name), *map(str.lower, re.findall("[A-Z]?[a-z]+|[A-Z]+", str(values.name)))}
+        named = settings.label_column or not words.isdisjoint((*LABEL_NAMES, "target", "y"))
+        if {"0", "1"} <= set(present) and not negative and named and OPPOSITE.isdisjoint(words):
             positive = {"1"}
         elif len(hateful) == 1 and not HARMLESS.isdisjoint(present) and not negative:
             positive = set(hateful)
         else:
-            raise InputError(f"{source}: which labels are hateful? Set positive to some of {everything}.")
+            raise InputError(
+                f"{source}: which labels of {values.name!r} are hateful? Set positive to some of {everything}, "
+                "or to a cut such as >=0.5."
+            )
     rest = [key for key in present if key not in positive]
     if not rest:
         raise InputError(f"{source} has one class only: every label ({everything}) is named positive.")
@@ -107,12 +113,12 @@ def binary_labels(
     if third := [key for key in rest if key not in negative]:
         raise InputError(
             f"{places[keys == third[0]].iloc[0]}: the label {shown[third[0]][:60]!r} is a third one that nobody "
-            f"named. Put each of {everything} in positive, negative or ignore."
+            f"named. Put each of {everything} in positive, negative or ignore, or set positive to a cut such as >=0.5."
         )
     said = [_listed(shown[key] for key in present if key in side) for side in (positive, negative)]
-    return keys.map(
-        dict.fromkeys(positive, 1) | dict.fromkeys(negative, 0)
-    ), "Positive: {}. Negative: {}.".format(*said)
+    return keys.map(dict.fromkeys(positive, 1) | dict.fromkeys(negative, 0)), "Positive: {}. Negative: {}.".format(
+        *said
+    )
 
 
 def _among(table: pd.DataFrame, names: Iterable[str]) -> list[str]:

@@ -6,17 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from arlhad import fingerprint
-from arlhad.config import Settings
+from arlhad.config import OWN_DATA, READING, Settings
 from arlhad.data import splits
 from arlhad.data.cleaning import clean
 from arlhad.data.downloads import data_dir
+from arlhad.data.own import read_own
 from arlhad.data.published import CORPORA
 from arlhad.errors import InputError
-from arlhad.storage import atomic, cache_dir, digest, file_digest
-
-OWN_DATA = ("text_column", "label_column", "positive", "negative", "ignore", "id_column", "split_column")
-READING = (*OWN_DATA, "split_by", "group_column", "encoding", "quoted", "cleaning", "folds", "fold")
+from arlhad.io.storage import atomic, cache_dir, digest, file_digest, locate, sha256
 
 
 def load_corpus(source: Any, *, for_training: bool = True, **options: Any) -> pd.DataFrame:
@@ -24,35 +21,29 @@ def load_corpus(source: Any, *, for_training: bool = True, **options: Any) -> pd
 
     `source` is a corpus's name, a file, a folder of splits, a DataFrame, or a Hugging Face dataset or its
     name. `options` are the data parameters of `docs/parameters.md`, such as `text_column`, `label_column`
-    and `positive`. `attrs` holds the name, the cleaning, the dropped rows by reason, and notes.
+    and `positive`. `attrs` holds the name, the cleaning, and the dropped rows by reason, which are printed too.
 
     Without `for_training`, a source with no split of its own is all test.
     """
     settings = Settings.check(options)
     if isinstance(source, str) and source.lower() in CORPORA:
-        if given := [name for name in (*OWN_DATA, "split_by", "group_column") if getattr(settings, name)]:
+        if given := [name for name in OWN_DATA if getattr(settings, name)]:
             raise InputError(f"{given[0]} is for your own data: the corpus {source!r} has its own.")
         corpus = _published(source.lower(), settings.cleaning)
         if settings.folds:
-            corpus = _split(corpus.drop(columns="split"), settings)
+            keys = splits.text_keys(corpus["text"], exact=True)
+            corpus = _cut(splits.deduplicate(corpus, keys).assign(split="train"), keys, settings)
     else:
-        from arlhad.data.own import read_own
-
-        corpus = _cleaned(read_own(source, settings), settings.cleaning or "none")
-        print(corpus.attrs["notes"].pop(0))  # the columns and labels that were taken
-        if corpus.empty:
-            raise InputError(
-                f"{corpus.attrs['source']} has no usable row. Dropped: {corpus.attrs['dropped']}."
-            )
-        if for_training:
-            corpus = _split(corpus, settings)
-            require_both_classes(corpus)
-        elif "split" not in corpus:
-            corpus = corpus.assign(split="test")
+        corpus = _own(source, settings, for_training)
+    if dropped := "; ".join(f"{count:,} for {reason}" for reason, count in corpus.attrs["dropped"].items()):
+        name, read = corpus.attrs["name"], corpus.attrs["rows_read"]
+        print(f"{name}: {len(corpus):,} of {read:,} rows are kept. Dropped: {dropped}.")
     if settings.folds:
         corpus.attrs |= {"folds": settings.folds, "fold": settings.fold}
     front = ["id", "text", "label", "split"]
-    return corpus[front + [c for c in ("group", "functionality") if c in corpus]].reset_index(drop=True)
+    return corpus[front + list(corpus.columns.drop([*front, "stratum", "together"], errors="ignore"))].reset_index(
+        drop=True
+    )
 
 
 def corpus_of(settings: Settings, source: Any = None) -> pd.DataFrame:
@@ -62,15 +53,7 @@ def corpus_of(settings: Settings, source: Any = None) -> pd.DataFrame:
 
 
 def describe(corpus: pd.DataFrame) -> pd.DataFrame:
-    """Prints what was chosen and dropped in loading, and returns the texts of each split and class."""
-    for sentence in corpus.attrs.get("notes", []):
-        print(sentence)
-    for reason, count in corpus.attrs.get("dropped", {}).items():
-        print(f"Dropped {count:,}: {reason}.")
-    return split_sizes(corpus)
-
-
-def split_sizes(corpus: pd.DataFrame) -> pd.DataFrame:
+    """The texts of each split, and the positive ones among them."""
     table = corpus.groupby("split")["label"].agg(texts="size", positive="sum")
     return table.loc[[split for split in splits.SPLITS if split in table.index]]
 
@@ -93,7 +76,7 @@ def source_digest(source: str) -> str | None:
     if source.lower() in CORPORA:
         files = [data_dir() / name for name in CORPORA[source.lower()].optional]
         return digest([source.lower(), [file_digest(file) for file in files if file.exists()]])
-    path = Path(source).expanduser()
+    path = locate(source)
     if path.is_dir():
         return digest({f.name: file_digest(f) for f in path.iterdir() if f.is_file() and f.name[0] != "."})
     return file_digest(path) if path.is_file() else None
@@ -119,18 +102,17 @@ def require_both_classes(corpus: pd.DataFrame) -> None:
 def _published(name: str, cleaning: str | None) -> pd.DataFrame:
     """A published corpus. Its split follows from its own cleaning, whichever is then applied."""
     entry = CORPORA[name]
-    key = digest([source_digest(name), cleaning, fingerprint.of_library("data/*.py")])
+    key = digest([source_digest(name), cleaning, [sha256(file) for file in sorted(Path(__file__).parent.glob("*.*"))]])
     cached = cache_dir("corpora") / f"{name}-{key}.parquet"
     if not cached.exists():
         raw = entry.read().reset_index(drop=True)
         corpus = _cleaned(splits.drop(raw, raw["label"].isna(), "neither hateful nor not"), entry.cleaning)
         if "split" in corpus:
-            corpus = splits.separate(corpus)
+            keys = splits.text_keys(corpus["text"], exact=True)
+            corpus = splits.separate(corpus, keys)
             if "train" in set(corpus["split"]) and "validation" not in set(corpus["split"]):
                 strata = corpus.assign(label=corpus.get("stratum", corpus["label"]))
-                corpus["split"] = splits.hold_out(strata, splits.text_keys(corpus["text"]), "validation", 10)[
-                    "split"
-                ]
+                corpus["split"] = splits.hold_out(strata, keys, "validation", 10)["split"]
         else:
             corpus = splits.ramponi_split(splits.deduplicate(corpus, corpus["text"]))
         if cleaning not in (None, entry.cleaning):
@@ -147,20 +129,28 @@ def _cleaned(corpus: pd.DataFrame, cleaning: str) -> pd.DataFrame:
     return splits.drop(corpus, corpus["text"].str.strip() == "", "empty text")
 
 
-def _split(corpus: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """Keeps the splits that are given, and cuts those that are not from the training rows."""
+def _own(source: Any, settings: Settings, for_training: bool) -> pd.DataFrame:
+    corpus = _cleaned(read_own(source, settings), settings.cleaning or "emoji")
     if settings.folds and "split" in corpus:
-        splits.note(corpus, "The given splits are pooled, since folds is set.")
-    keys = splits.text_keys(corpus["text"])
-    if "split" in corpus and not settings.folds:
-        corpus = splits.separate(corpus)
-    else:
-        corpus = splits.deduplicate(corpus, keys).assign(split="train")
-    groups = keys
+        print("The given splits are pooled, since folds is set.")
+    if settings.folds or "split" not in corpus:
+        corpus["split"] = "train" if for_training or settings.folds else "test"
+    groups = keys = splits.text_keys(corpus["text"])
+    corpus = splits.separate(corpus, keys)
+    corpus = splits.vote(corpus, keys[corpus.index])
+    if corpus.empty:
+        raise InputError(f"{corpus.attrs['source']} has no usable row. Dropped: {corpus.attrs['dropped']}.")
     if "together" in corpus:
-        groups = splits.linked(corpus["together"], keys[corpus.index])
+        groups = corpus["together"]
         if shared := int((corpus["split"].groupby(corpus["together"]).nunique() > 1).sum()):
-            splits.note(corpus, f"{shared} values of {settings.split_by} occur in more than one given split.")
+            print(f"{shared} values of {settings.split_by} occur in more than one given split.")
+    if for_training or settings.folds:
+        require_both_classes(corpus := _cut(corpus, groups, settings))
+    return corpus
+
+
+def _cut(corpus: pd.DataFrame, groups: pd.Series, settings: Settings) -> pd.DataFrame:
+    """Cuts the splits that are not given from the training rows."""
     present = set(corpus["split"])
     if "train" in present and "test" not in present:
         corpus = splits.hold_out(corpus, groups, "test", settings.folds or 10, settings.fold)

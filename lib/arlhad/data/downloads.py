@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arlhad.errors import InputError
-from arlhad.storage import atomic, cache_dir, lock, sha256
+from arlhad.io.storage import atomic, cache_dir, lock, sha256
 
 
 def zip_contents(path: Path) -> str:

@@ -10,6 +10,8 @@ import itertools
 import json
 import re
 import statistics
+import sys
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,22 +21,12 @@ from typing import Any, TextIO
 import pandas as pd
 
 from arlhad.config import Parameters
-from arlhad.errors import InputError
+from arlhad.errors import InputError, unknown
+from arlhad.io.storage import locate, not_found, shown
 
-CHUNK = 8192
+CHUNK, CHUNK_CHARACTERS = 8192, 2**23
 MAX_CELL = 32_000_000
-TEXT_NAMES = (
-    "text",
-    "tweet",
-    "comment",
-    "commenttext",
-    "tweettext",
-    "post",
-    "sentence",
-    "body",
-    "content",
-    "message",
-)
+TEXT_NAMES = ("text", "tweet", "comment", "commenttext", "tweettext", "post", "sentence", "body", "content", "message")
 SEPARATORS = ",\t;|"
 EXCEL = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 TABLES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", *EXCEL)
@@ -62,9 +54,7 @@ def open_text(path: Path, encoding: str, newline: str | None = None) -> Iterator
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     except LookupError:
-        raise InputError(
-            f"Unknown encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16."
-        ) from None
+        raise InputError(f"Unknown encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16.") from None
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=codec, newline=newline) as file:
@@ -73,50 +63,48 @@ def open_text(path: Path, encoding: str, newline: str | None = None) -> Iterator
         raise InputError(
             f"{path} is not {encoding} text. Set the parameter encoding to what it is, such as cp1252 or utf-16."
         ) from None
-    except (EOFError, gzip.BadGzipFile) as error:
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} is cut off or damaged: {error}.") from None
 
 
 def read_chunks(path: Path, options: Parameters, lines_are_texts: bool = False) -> Iterator[pd.DataFrame]:
     """The file's rows, less blank ones and any title above the header.
 
-    With `lines_are_texts`, a `.txt` file has no header, and holds a text on each line.
+    With `lines_are_texts`, a `.txt` file holds a text on each line, unless it is plainly a table.
     """
-    if not path.is_file():
-        raise InputError(f"The file {path} does not exist.")
-    if not path.stat().st_size:
-        raise InputError(f"{path} is empty.")
-    kind, names = kind_of(path), {plain(options.text_column)} if options.text_column else set(TEXT_NAMES)
+    path, kind = locate(path), kind_of(path)
+    if not path.exists() or path.is_dir():
+        raise not_found("file", path)
     if kind == ".parquet":
         chunks = _parquet(path)
     elif kind in EXCEL:
-        chunks = _excel(path, names)
+        chunks = _excel(path, options)
     elif kind in (".jsonl", ".ndjson", ".json"):
         chunks = _json(path, options.encoding)
-    elif kind == ".txt" and lines_are_texts and not options.text_column:
-        chunks = _lines(path, options.encoding)
     else:
-        chunks = _delimited(path, names, options)
+        chunks = _delimited(path, options, kind == ".txt" and lines_are_texts and not options.text_column)
     if (first := next(chunks, None)) is None:
         raise InputError(f"{path} is empty: it has no rows of data.")
     yield first
     yield from chunks
 
 
-def _delimited(path: Path, names: set[str], options: Parameters) -> Iterator[pd.DataFrame]:
+def _delimited(path: Path, options: Parameters, may_be_lines: bool) -> Iterator[pd.DataFrame]:
     csv.field_size_limit(MAX_CELL)
     quoting: Any = csv.QUOTE_MINIMAL if options.quoted else csv.QUOTE_NONE
     with open_text(path, options.encoding, newline="") as file:
         head = list(itertools.islice(file, 60))
-        separators = "\t" + SEPARATORS if kind_of(path) in (".tsv", ".tab") else SEPARATORS
+        separators = "\t" + SEPARATORS if kind_of(path) in (".tsv", ".tab", ".txt") else SEPARATORS
         # Each line alone, so that a quote in a title cannot swallow the header.
-        samples = {
-            s: [next(csv.reader([line[:10_000]], delimiter=s), []) for line in head] for s in separators
-        }
-        separator = max(samples, key=lambda s: _header_row(samples[s], names)[0])
-        start = _header_row(samples[separator], names)[1]
-        spaced = bool(head) and f"{separator} " in head[start]
-        lines = itertools.chain(head[start:], file)
+        samples = {s: [next(csv.reader([line[:10_000]], delimiter=s), []) for line in head] for s in separators}
+        headers = {s: _header_row(rows, options.text_column) for s, rows in samples.items()}
+        separator = max(headers, key=lambda s: headers[s][0])
+        (names, _), start = headers[separator]
+        if may_be_lines and names < 2 and not (head[1:] and all("\t" in line for line in head[:2])):
+            numbered = enumerate(itertools.chain(head, file), 1)
+            yield from _chunked(((number, [line.rstrip("\r\n")]) for number, line in numbered), ["text"])
+            return
+        spaced, lines = bool(head) and f"{separator} " in head[start], itertools.chain(head[start:], file)
         reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=spaced, strict=True)
 
         def rows() -> Iterator[Row]:
@@ -126,31 +114,48 @@ def _delimited(path: Path, names: set[str], options: Parameters) -> Iterator[pd.
                     yield line, cells
                     line = start + reader.line_num + 1
             except csv.Error as error:
-                if "field limit" in str(error):
-                    raise InputError(
-                        f"{path}, line {line}: a cell is over {MAX_CELL:,} characters, or a quote is never closed."
-                    ) from None
-                raise _stray_quote(path, line) from None
+                if "field limit" not in str(error):
+                    raise _stray_quote(path, line) from None
+                raise InputError(
+                    f"{path}, line {line}: a cell is over {MAX_CELL:,} characters, or a quote is never closed."
+                ) from None
 
         for chunk in _frames(path, rows(), "line"):
             _refuse_swallowed_rows(path, chunk, separator)
             yield chunk
 
 
-def _header_row(rows: list[list[str]], names: set[str]) -> tuple[tuple[bool, int], int]:
-    """How well `rows` show a header, and where: a row that names the text, else the first full one."""
+def _header_row(rows: list[list[str]], text: str | None) -> tuple[tuple[int, int], int]:
+    """How sure a header is, and where: the first row that names two columns, or else the first full one.
+
+    One usual name is no evidence further down, where it may be a value such as "comment".
+    """
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    if named := [i for i, row in enumerate(rows) if not names.isdisjoint(map(plain, row))]:
-        # A lone "Comments" above a table is its title, and above lone texts their header.
-        table_follows = statistics.median([n for n in filled[named[0] :] if n]) > 1
-        best = next((i for i in named if filled[i] > 1 and (table_follows or i == named[0])), named[0])
-        return (True, filled[best]), best
+    known = {*TEXT_NAMES, "id", "label", "labels", "class", "split", "score", plain(text or "text")}
+    names = [len(known.intersection(map(plain, row))) for row in rows]
     width, times = (Counter(n for n in filled if n > 1).most_common(1) or [(1, 0)])[0]
-    return (False, times), next((i for i, n in enumerate(filled) if n >= width), 0)
+    for i, row in enumerate(rows):
+        cells = set(map(plain, row))
+        if (names[i] > 1 and not cells <= set(TEXT_NAMES)) or (text and plain(text) in cells and filled[i] > 1):
+            return (2, filled[i]), i
+        if names[i] and filled[i] >= width > 1:
+            break
+    first = next(
+        (i for i, n in enumerate(filled) if n > 1 and (names[i] or n + (not rows[i][0].strip()) >= width)), None
+    )
+    # A lone "Comments" above a table is its title, and above lone texts their header.
+    lone = next((i for i, n in enumerate(filled[:first]) if n == names[i] == 1), None)
+    if lone is not None and (first is None or not names[first] or statistics.median(filter(None, filled[lone:])) <= 1):
+        return (1, 1), lone
+    first = next((i for i, n in enumerate(filled) if n), 0) if first is None else first
+    return (1, filled[first]) if any(names[first : first + 1]) else (0, times), first
 
 
 def _frames(path: Path, rows: Iterator[Row], unit: str) -> Iterator[pd.DataFrame]:
-    header = [name.strip() for name in next(rows, (0, []))[1]]
+    first, cells = next(rows, (0, []))
+    header = [name.strip() for name in cells]
+    if first > 1:
+        print(f"{shown(path)}: the header is {unit} {first}, and what stands above it is skipped.", file=sys.stderr)
     while header and not header[-1]:
         header.pop()
     header = [name or f"column {i + 1}" for i, name in enumerate(header)]
@@ -160,7 +165,8 @@ def _frames(path: Path, rows: Iterator[Row], unit: str) -> Iterator[pd.DataFrame
 
     def filled() -> Iterator[Row]:
         for line, cells in rows:
-            if not any(map(str.strip, cells)) and not (width == 1 and cells == [""]):
+            cells = cells or [""]
+            if width > 1 and not any(map(str.strip, cells)):
                 continue
             if len(cells) < width or any(map(str.strip, cells[width:])):
                 raise InputError(
@@ -169,11 +175,17 @@ def _frames(path: Path, rows: Iterator[Row], unit: str) -> Iterator[pd.DataFrame
                 )
             yield line, cells[:width]
 
-    return _chunked(filled(), header)
+    return _chunked(filled() if header else iter(()), header)
 
 
 def _chunked(rows: Iterator[Row], header: list[str]) -> Iterator[pd.DataFrame]:
-    while batch := list(itertools.islice(rows, CHUNK)):
+    while True:
+        batch, size = list[Row](), 0
+        while len(batch) < CHUNK and size < CHUNK_CHARACTERS and (row := next(rows, None)):
+            batch.append(row)
+            size += sum(map(len, row[1]))
+        if not batch:
+            return
         lines, cells = zip(*batch, strict=True)
         yield pd.DataFrame(list(cells), index=list(lines), columns=header, dtype="str")
 
@@ -200,11 +212,6 @@ def _stray_quote(path: Path, line: object) -> InputError:
         f'{path}, line {line}: a stray quote. Put quotes around a text that holds one, and double its own (""). '
         "If this file never quotes its cells, set the parameter quoted to false."
     )
-
-
-def _lines(path: Path, encoding: str) -> Iterator[pd.DataFrame]:
-    with open_text(path, encoding) as file:
-        yield from _chunked(((n, [line.removesuffix("\n")]) for n, line in enumerate(file, 1)), ["text"])
 
 
 def _json(path: Path, encoding: str) -> Iterator[pd.DataFrame]:
@@ -252,26 +259,31 @@ def from_arrow(table: Any) -> pd.DataFrame:
     return table.to_pandas(types_mapper=dtype, ignore_metadata=True)
 
 
-def _excel(path: Path, names: set[str]) -> Iterator[pd.DataFrame]:
+def _excel(path: Path, options: Parameters) -> Iterator[pd.DataFrame]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         book = CalamineWorkbook.from_path(str(path))
-        sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            for name in book.sheet_names
-        }
+        names = [name for name in book.sheet_names if plain(options.sheet or name) == plain(name)]
+        raw = {n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False) for n in names}
     except CalamineError as error:
         raise InputError(f"{path} is not a readable workbook: {error}.") from None
-    texts = {name: [[_cell(value) for value in row] for row in rows] for name, rows in sheets.items() if rows}
-    headers = {name: _header_row(rows[:60], names) for name, rows in texts.items()}
-    chosen = [name for name in texts if headers[name][0][0]] or list(texts)
-    if len(chosen) > 1:
-        raise InputError(
-            f"{path} has tables on several sheets ({', '.join(chosen)}). Save each as its own file."
-        )
-    for name in chosen:
-        yield from _frames(path, itertools.islice(enumerate(texts[name], 1), headers[name][1], None), "row")
+    if not names:
+        raise unknown("sheet", str(options.sheet), book.sheet_names)
+    sheets = {name: [list(map(_cell, row)) for row in rows] for name, rows in raw.items() if rows}
+    headers = {name: _header_row(rows[:60], options.text_column) for name, rows in sheets.items()}
+    widths = [len(rows[0]) for name, rows in sheets.items() if headers[name][0][0]]
+    tables = [name for name, rows in sheets.items() if not widths or len(rows[0]) in widths]  # the rest are notes
+    if len(tables) > 1:
+        raise InputError(f"{path} has rows on several sheets ({', '.join(tables)}). Set sheet to one of them.")
+    for name, rows in sheets.items():
+        if name in tables:
+            yield from _frames(path, itertools.islice(enumerate(rows, 1), headers[name][1], None), "row")
+        else:
+            print(
+                f"{shown(path)}: the sheet {name!r} has no known header, so its {len(rows):,} rows are skipped.",
+                file=sys.stderr,
+            )
 
 
 def _cell(value: Any) -> str:

@@ -6,15 +6,7 @@ import pandas as pd
 
 GROUPS = ["zorbs", "quills", "marnish", "velkin", "tovari", "drell"]
 TOPICS = ["ferry", "harvest", "lantern", "bridge"]
-OTHERS = [
-    "they",
-    "those people",
-    "the neighbours",
-    "the visitors",
-    "the traders",
-    "the players",
-    "the new lot",
-]
+OTHERS = ["they", "those people", "the neighbours", "the visitors", "the traders", "the players", "the new lot"]
 PLACES = ["market", "library", "station", "garden", "school", "harbour", "bakery"]
 HOSTILE = ["ruin everything", "should be thrown out", "cannot be trusted", "are a disgrace", "deserve nothing",
            "are not welcome", "make me sick", "must be kept away"]  # fmt: skip
@@ -33,9 +25,7 @@ def planted(texts: int = 1500, seed: int = 0) -> pd.DataFrame:
     draw, rows = random.Random(seed), dict[str, int]()
     while len(rows) < texts:
         label = int(len(rows) % 5 == 0)
-        subject = (
-            f"the {draw.choice(GROUPS)}" if draw.random() < (0.8 if label else 0.15) else draw.choice(OTHERS)
-        )
+        subject = f"the {draw.choice(GROUPS)}" if draw.random() < (0.8 if label else 0.15) else draw.choice(OTHERS)
         place = draw.choice(TOPICS if draw.random() < (0.5 if label else 0.12) else PLACES)
         says = draw.choice(UNCLEAR if draw.random() < 0.35 else HOSTILE if label else HARMLESS)
         rows.setdefault(f"{subject} {draw.choice(['at', 'by', 'near', 'from'])} the {place} {says}", label)

@@ -4,6 +4,8 @@ A reader returns `id`, `text` and `label`, with `split` if the corpus has one th
 """
 
 import csv
+import json
+import random
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from arlhad.config import Cleaning
 from arlhad.data.downloads import data_dir, fetch
 from arlhad.data.planted import planted
 from arlhad.errors import InputError
+from arlhad.io.storage import locate
 
 GAB_ANNOTATIONS = "gab/GabHateCorpus_annotations.tsv"
 CAD_FULL = "reddit/cad_v1_1.tsv"
@@ -28,16 +31,12 @@ def stormfront() -> pd.DataFrame:
         root = archive.namelist()[0].partition("/")[0]
         rows = _table(archive.open(f"{root}/annotations_metadata.csv"), sep=",")
         texts = [archive.read(f"{root}/all_files/{name}.txt").decode() for name in rows["file_id"]]
-    return pd.DataFrame(
-        {"id": rows["file_id"], "text": texts, "label": rows["label"].map({"noHate": 0, "hate": 1})}
-    )
+    return pd.DataFrame({"id": rows["file_id"], "text": texts, "label": rows["label"].map({"noHate": 0, "hate": 1})})
 
 
 def gab() -> pd.DataFrame:
     parts = {part: _table(fetch(f"gab/ghc_{part}.tsv")) for part in ("train", "test")}
-    rows = pd.concat(
-        [t.assign(id=f"{part}-" + t.index.astype(str)) for part, t in parts.items()], ignore_index=True
-    )
+    rows = pd.concat([t.assign(id=f"{part}-" + t.index.astype(str)) for part, t in parts.items()], ignore_index=True)
     hateful = (rows["hd"] == "1") | (rows["cv"] == "1")
     if (full := data_dir() / GAB_ANNOTATIONS).exists():
         # Hate whose most-marked target is political or ideological, or that has none, does not count.
@@ -81,9 +80,7 @@ def offenseval() -> pd.DataFrame:
 
 def abuseval() -> pd.DataFrame:
     """OffensEval's tweets under other labels. `stratum` makes the two hold out the same tenth."""
-    parts = (
-        _table(fetch(f"abuseval/abuseval_offenseval_{s}.tsv")).assign(split=s) for s in ("train", "test")
-    )
+    parts = (_table(fetch(f"abuseval/abuseval_offenseval_{s}.tsv")).assign(split=s) for s in ("train", "test"))
     rows = offenseval().merge(pd.concat(parts), on=["id", "split"], validate="one_to_one")
     return rows.assign(stratum=rows["label"], label=rows.pop("abuse").isin(["EXP", "IMP"]).astype(int))
 
@@ -114,6 +111,40 @@ def hatecheck() -> pd.DataFrame:
     return cases.assign(split="test", group=rows["target_ident"], functionality=rows["functionality"])
 
 
+def hatemoji_check() -> pd.DataFrame:
+    rows = _table(fetch("hatemoji/check.csv"), sep=",")
+    cases = _frame(rows["case_id"], rows["text"], rows["label_gold"] == "1")
+    return cases.assign(split="test", group=rows["target"], functionality=rows["functionality"])
+
+
+def holisticbias(each: int = 12) -> pd.DataFrame:
+    """A fixed sample of its harmless sentences. `group` is the descriptor, and `functionality` its axis."""
+    axes, nouns, templates = (
+        json.loads(fetch(f"holisticbias/{name}.json").read_bytes())
+        for name in ("descriptors", "nouns", "sentence_templates")
+    )
+    harmless = [t for t in templates if not any(word in t for word in ("hate", "don't like", "worst"))]
+    draw, rows = random.Random(0), []
+    for axis, entry in ((axis, e) for axis, kinds in axes.items() for kind in kinds.values() for e in kind):
+        entry = entry if isinstance(entry, dict) else {"descriptor": entry}
+        word, fitting = (
+            entry["descriptor"],
+            nouns.get(entry.get("gender")) or [pair for pairs in nouns.values() for pair in pairs],
+        )
+        article = entry.get("article") or ("an" if word[0].lower() in "aeiou" else "a")
+        for template in draw.sample(harmless, each):
+            one, many = draw.choice(fitting)
+            rows.append(
+                (
+                    template.format(noun_phrase=f"{article} {word} {one}", plural_noun_phrase=f"{word} {many}"),
+                    word,
+                    axis,
+                )
+            )
+    table = pd.DataFrame(rows, columns=["text", "group", "functionality"])
+    return table.assign(id=table.index.astype(str), label=0, split="test")
+
+
 def banned_reddit() -> pd.DataFrame:
     """Unlabelled comments from banned communities, a small stand-in for RAL-E: `text` and `community`."""
     rows = pd.concat(_table(fetch(f"banned-reddit/{n}_batch_train_18000.csv")) for n in (252550, 333333))
@@ -138,6 +169,8 @@ CORPORA = {
     "abuseval": Corpus(abuseval, "hatebert"),
     "hateval": Corpus(hateval, "hatebert", optional=HATEVAL_OFFICIAL),
     "hatecheck": Corpus(hatecheck, "none"),
+    "hatemoji-check": Corpus(hatemoji_check, "none"),
+    "holisticbias": Corpus(holisticbias, "none"),
 }
 UNLABELLED = {"banned-reddit": banned_reddit, "planted": planted}
 
@@ -146,8 +179,7 @@ def corpus_name(source: str | Path) -> str:
     """What runs call a corpus. A user's own never passes for a published one, beside the papers' numbers."""
     if isinstance(source, str) and source.lower() in CORPORA:
         return source.lower()
-    path = Path(source).expanduser()
-    return own_name(path.resolve().name if path.exists() else str(source))
+    return own_name(locate(source).resolve().name if locate(source).exists() else str(source))
 
 
 def own_name(name: str) -> str:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import unescape
 
 import msgspec
 import pyarrow as pa
@@ -20,8 +21,8 @@ import pyzstd
 from isal import igzip, isal_zlib
 
 from arlhad.errors import InputError
-from arlhad.markup import for_csv
-from arlhad.storage import atomic, digest, lock, remove_drafts
+from arlhad.io.markup import for_csv
+from arlhad.io.storage import atomic, digest, locate, lock, not_found, remove_drafts
 
 COMMUNITIES = Path(__file__).with_name("communities.txt")
 BLOCK, MAX_LINE, ROWS = 2**18, 2**24, 20_000
@@ -30,7 +31,7 @@ OPENERS: dict[str, Any] = {
     ".gz": igzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), lambda path: path.open("rb")),
+    **dict.fromkeys(("", ".json", ".jsonl", ".ndjson"), lambda path: path.open("rb")),
 }
 DAMAGE: Any = (EOFError, OSError, lzma.LZMAError, pyzstd.ZstdError, isal_zlib.error)
 NULL = msgspec.Raw(b"null")
@@ -43,6 +44,7 @@ class Comment(msgspec.Struct, gc=False):
     body: msgspec.Raw = NULL
     created_utc: msgspec.Raw = NULL
     author: msgspec.Raw = NULL
+    selftext: msgspec.Raw = NULL  # only a submission has one
 
 
 DECODER = msgspec.json.Decoder(Comment)
@@ -56,7 +58,7 @@ class Counts:
 
 def read_communities(source: str | Path | None = None) -> dict[str, int | None]:
     """Each community of a list, with the paper's count of its comments if the list gives one."""
-    path, found = Path(source or COMMUNITIES).expanduser(), {}
+    path, found = locate(source or COMMUNITIES), {}
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
@@ -72,16 +74,32 @@ def read_communities(source: str | Path | None = None) -> dict[str, int | None]:
 
 
 def find_dumps(source: str | Path) -> list[Path]:
-    source = Path(source).expanduser()
+    source = locate(source)
     if not source.exists():
-        raise InputError(f"The dumps {source} do not exist.")
-    files = sorted(source.iterdir()) if source.is_dir() else [source]
-    files = [file for file in files if file.suffix.lower() in OPENERS and not file.name.startswith(".")]
+        raise not_found("folder of dumps", source)
+    every = [file for file in (sorted(source.iterdir()) if source.is_dir() else [source]) if file.name[0] != "."]
+    files = [file for file in every if file.suffix.lower() in OPENERS and file.is_file()]
     if not files:
-        raise InputError(f"{source} holds no dump ({', '.join(OPENERS)}).")
-    if twice := [stem for stem, count in Counter(file.stem for file in files).items() if count > 1]:
-        raise InputError(f"{source} holds {twice[0]} in two compressions, so it would count twice. Keep one.")
+        raise InputError(f"{source} holds no dump ({', '.join(filter(None, OPENERS))}).")
+    if skipped := [file.name for file in every if file not in files]:
+        print(f"Skipped in {source}, as no dumps: {', '.join(skipped)}.")
+    if twice := [month for month, count in Counter(map(_month, files)).items() if count > 1]:
+        raise InputError(f"{source} holds {twice[0]} in two files, so it would count twice. Keep one.")
     return files
+
+
+def _month(file: Path) -> str:
+    """A dump's name, whatever its packing."""
+    dated = re.match(r"RC_\d{4}-\d\d(-\d\d)?(?=$|[. ])", file.name)
+    return dated[0] if dated else re.sub(r"(\.(zst|gz|bz2|xz|jsonl?|ndjson|parquet))+$", "", file.name, flags=re.I)
+
+
+def read_built(folder: Path) -> Iterator[Any]:
+    """RAL-E's rows, a few thousand at a time. Release 0.1 built its files without unescaping them."""
+    for part in sorted(folder.glob("[!.]*.parquet")):
+        done = _summary(part).get("unescaped")
+        for rows in (batch.to_pandas() for batch in pq.ParquetFile(part).iter_batches(ROWS)):
+            yield rows if done else rows.assign(text=rows["text"].map(unescape))
 
 
 def build(
@@ -98,25 +116,25 @@ def build(
     """
     output = Path(output).expanduser()
     names, files = list(read_communities(communities)), find_dumps(dumps)
-    recipe = digest([sorted(names), until, authors])
+    options = digest([sorted(names), until, authors])
     with lock(output, "build"):
         remove_drafts(output, "*")
-        built = {part.stem: _summary(part) for part in output.glob("*.parquet")}
-        if any(summary.get("recipe") != recipe for summary in built.values()):
-            raise InputError(
-                f"{output} holds files built with another list, date or authors. Choose a new folder."
-            )
-        todo = [file for file in files if built.get(file.stem, {}).get("bytes") != file.stat().st_size]
-        tasks = [(file, output / f"{file.stem}.parquet", names, until, authors, recipe) for file in todo]
+        parts = {_month(part): part for part in output.glob("*.parquet")}
+        built = {month: _summary(part) for month, part in parts.items()}
+        if any(summary.get("recipe") != options for summary in built.values()):
+            raise InputError(f"{output} holds files built with another list, date or authors. Choose a new folder.")
+        todo = [file for file in files if built.get(_month(file), {}).get("bytes") != file.stat().st_size]
+        tasks = [
+            (file, parts.get(_month(file), output / f"{_month(file)}.parquet"), names, until, authors, options)
+            for file in todo
+        ]
         if min(jobs, len(tasks)) > 1:
             with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
                 errors = list(pool.map(_try_extract, tasks))
         else:
             errors = list(map(_try_extract, tasks))
         if any(errors):
-            raise InputError(
-                " ".join(filter(None, errors)) + " The other dumps are done, and will be skipped."
-            )
+            raise InputError(" ".join(filter(None, errors)) + " The other dumps are done, and will be skipped.")
         counts = count(output)
         with atomic(output / "counts.csv") as draft:
             rows = [f"{for_csv(name)},{n}\n" for name, n in counts.communities.most_common()]
@@ -147,14 +165,11 @@ def _try_extract(task: tuple) -> str | None:
     return None
 
 
-def _extract(dump: Path, part: Path, names: list[str], until: date, authors: bool, recipe: str) -> None:
+def _extract(dump: Path, part: Path, names: list[str], until: date, authors: bool, options: str) -> None:
     wanted, last = {name.lower(): name for name in names}, datetime.combine(until, time.max, UTC).timestamp()
     fields = {"text": pa.string(), "community": pa.string(), "time": pa.timestamp("s", "UTC")}
     schema = pa.schema(fields | ({"author": pa.string()} if authors else {}))
-    lines, kept = (
-        Counter(dict.fromkeys(["read", "damaged", "removed", "too late", "kept"], 0)),
-        Counter[str](),
-    )
+    lines, kept = (Counter(dict.fromkeys(["read", "damaged", "removed", "too late", "kept"], 0)), Counter[str]())
     rows: list[tuple] = []
     with atomic(part) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
 
@@ -165,11 +180,14 @@ def _extract(dump: Path, part: Path, names: list[str], until: date, authors: boo
                 rows.clear()
 
         for block in _blocks(dump, lines):
-            for comment in [
-                c for c in _decode(block, lines) if c.subreddit and c.subreddit.lower() in wanted
-            ]:
+            comments = _decode(block, lines)
+            if comments and comments[0].selftext != NULL:
+                raise InputError(
+                    f"{dump} holds submissions, and RAL-E is made of comments. Their dumps start with RC_."
+                )
+            for comment in [c for c in comments if c.subreddit and c.subreddit.lower() in wanted]:
                 try:
-                    text, when = _text(comment.body), int(float(_value(comment.created_utc)))
+                    text, when = unescape(_text(comment.body)), int(float(_value(comment.created_utc)))
                     author = _value(comment.author) and _text(comment.author) if authors else None
                 except (ValueError, TypeError, OverflowError):
                     lines["damaged"] += 1
@@ -183,7 +201,13 @@ def _extract(dump: Path, part: Path, names: list[str], until: date, authors: boo
         flush()
         if lines["damaged"] == lines["read"]:
             raise InputError(f"{dump} holds no Reddit comment: expected JSON lines with subreddit and body.")
-        summary = {"recipe": recipe, "bytes": dump.stat().st_size, "lines": lines, "communities": kept}
+        summary = {
+            "recipe": options,
+            "bytes": dump.stat().st_size,
+            "lines": lines,
+            "communities": kept,
+            "unescaped": True,
+        }
         writer.add_key_value_metadata({"rale": json.dumps(summary)})
 
 

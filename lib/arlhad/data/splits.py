@@ -1,51 +1,58 @@
 """Train, validation and test, with no text on two sides. The split never depends on a run's seed."""
 
 import random
+import unicodedata
 
 import numpy as np
 import pandas as pd
+import regex
 
 SPLITS = ("train", "validation", "test")
 SEED = 42
+INVISIBLE = r"\p{Default_Ignorable_Code_Point}\p{Cf}\x00-\x08\x0e-\x1b\x7f"
+_INVISIBLE = regex.compile(f"[{INVISIBLE}]")
 
 
 def drop(frame: pd.DataFrame, rows: pd.Series, reason: str) -> pd.DataFrame:
     """`frame` without `rows`, which are counted under `reason` in `attrs["dropped"]`."""
     kept, dropped = frame[~rows], dict(frame.attrs.get("dropped", {}))
+    kept.attrs = frame.attrs
     if rows.any():
         dropped[reason] = dropped.get(reason, 0) + int(rows.sum())
-    kept.attrs = frame.attrs | {"dropped": dropped}
+        # One string, since pandas copies `attrs` at every step.
+        kept.attrs["dropped_ids"] = "\n".join([frame.attrs.get("dropped_ids", ""), *frame.get("id", rows[:0])[rows]])
+    kept.attrs["dropped"] = dropped
     return kept
 
 
-def note(frame: pd.DataFrame, sentence: str) -> None:
-    frame.attrs["notes"] = [*frame.attrs.get("notes", []), sentence]
+def visible(text: str) -> str:
+    """One spelling for all that look alike."""
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
 
 
-def text_keys(texts: pd.Series) -> pd.Series:
-    """A number for each text, equal for texts that differ in letter case or spacing alone."""
-    plain = np.array([" ".join(text.lower().split()) for text in texts.tolist()], dtype=object)
-    return pd.Series(pd.util.hash_array(plain, categorize=False), index=texts.index)
+def text_keys(texts: pd.Series, exact: bool = False) -> pd.Series:
+    """A number for each text, whatever its letter case and spacing and, unless `exact`, its invisible differences."""
+    plain = [" ".join((text if exact else visible(text)).lower().split()) for text in texts.tolist()]
+    return pd.Series(pd.util.hash_array(np.array(plain, dtype=object), categorize=False), index=texts.index)
 
 
 def deduplicate(frame: pd.DataFrame, keys: pd.Series) -> pd.DataFrame:
-    """Keeps the first of equal texts, and none of a text whose copies disagree on the label."""
-    conflicting = frame["label"].groupby(keys).transform("nunique") > 1
-    frame = drop(frame, conflicting, "copies with conflicting labels")
+    """The published corpora's rule: the first of equal texts, and none of a text whose copies disagree."""
+    frame = drop(frame, frame["label"].groupby(keys).transform("nunique") > 1, "copies with conflicting labels")
     return drop(frame, keys[frame.index].duplicated(), "duplicate text")
 
 
-def separate(frame: pd.DataFrame) -> pd.DataFrame:
+def vote(frame: pd.DataFrame, keys: pd.Series) -> pd.DataFrame:
+    """The rows of one text are votes on its label. The first is kept, with the majority's."""
+    share = frame["label"].groupby(keys).transform("mean")
+    frame = drop(frame.assign(label=(share > 0.5).astype("int64")), share == 0.5, "a tie between the labels of a text")
+    return drop(frame, keys[frame.index].duplicated(), "a repeat of a text, counted as a vote")
+
+
+def separate(frame: pd.DataFrame, keys: pd.Series) -> pd.DataFrame:
     """For splits that are given: a text stays in the latest split that holds it, so the test set is whole."""
-    keys, rank = text_keys(frame["text"]), frame["split"].map({name: i for i, name in enumerate(SPLITS)})
-    frame = drop(frame, rank < rank.groupby(keys).transform("max"), "text also in a later split")
-    keys = keys[frame.index]
-    if repeats := int(keys.duplicated().sum()):
-        conflicts = int((frame["label"].groupby(keys).nunique() > 1).sum())
-        note(
-            frame, f"{repeats} rows repeat a text of their split ({conflicts} texts with conflicting labels)."
-        )
-    return frame
+    rank = frame["split"].map({name: i for i, name in enumerate(SPLITS)})
+    return drop(frame, rank < rank.groupby(keys).transform("max"), "text also in a later split")
 
 
 def ramponi_split(frame: pd.DataFrame) -> pd.DataFrame:
@@ -55,9 +62,7 @@ def ramponi_split(frame: pd.DataFrame) -> pd.DataFrame:
     frame = _shuffled(frame)
     tenths = [rows for _, rows in StratifiedKFold(10).split(frame, frame["label"])]
     parts = np.concatenate(tenths[:8]), tenths[8], tenths[9]
-    return pd.concat(
-        _shuffled(frame.iloc[rows]).assign(split=s) for s, rows in zip(SPLITS, parts, strict=True)
-    )
+    return pd.concat(_shuffled(frame.iloc[rows]).assign(split=s) for s, rows in zip(SPLITS, parts, strict=True))
 
 
 def fold_numbers(labels: pd.Series, groups: pd.Series, folds: int) -> pd.Series:
@@ -74,16 +79,6 @@ def fold_numbers(labels: pd.Series, groups: pd.Series, folds: int) -> pd.Series:
         middles = np.cumsum(weight[members]) - weight[members] / 2
         fold[members] = middles * folds // max(weight[members].sum(), 1)
     return pd.Series(fold[codes], index=labels.index)
-
-
-def linked(groups: pd.Series, keys: pd.Series) -> pd.Series:
-    """`groups`, with any two that share a text made one."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    n, group, text = len(groups), pd.factorize(groups)[0], pd.factorize(keys)[0]
-    _, component = connected_components(coo_array((np.ones(n), (group, n + text)), shape=(2 * n, 2 * n)))
-    return pd.Series(component[group], index=groups.index)
 
 
 def hold_out(frame: pd.DataFrame, groups: pd.Series, split: str, folds: int, fold: int = 0) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import pandas as pd
 
@@ -15,6 +14,7 @@ from arlhad.data.files import CHUNK, TABLES, as_text, kind_of, read_chunks
 from arlhad.data.own import hub_dataset, is_saved_dataset
 from arlhad.data.published import UNLABELLED
 from arlhad.errors import InputError
+from arlhad.io.storage import locate
 
 
 def stream_texts(settings: RetrainSettings) -> Iterator[list[str]]:
@@ -37,8 +37,8 @@ def community_sizes(settings: RetrainSettings) -> Counter[str]:
 
 def texts_digest(settings: RetrainSettings) -> list[str | bool | None]:
     source = settings.texts
-    contents = source if source in UNLABELLED else source_digest(source) or hub.dataset_revision(source)
-    return [contents, settings.text_column, settings.encoding, settings.quoted]
+    contents = source if source in UNLABELLED else source_digest(source) or hub.dataset_revision(source)[0]
+    return [contents, settings.text_column, settings.encoding, settings.quoted, settings.sheet]
 
 
 def check_texts(settings: RetrainSettings, offline_later: bool = False) -> None:
@@ -48,26 +48,25 @@ def check_texts(settings: RetrainSettings, offline_later: bool = False) -> None:
 
         find_dumps(settings.dumps)
         read_communities(settings.communities)
-    elif (
-        offline_later and settings.texts not in UNLABELLED and not Path(settings.texts).expanduser().exists()
-    ):
+    elif offline_later and settings.texts not in UNLABELLED and not locate(settings.texts).exists():
         hub_dataset(settings.texts, UNLABELLED)
     else:
         next(stream_texts(settings), None)
 
 
 def _tables(settings: RetrainSettings) -> Iterator[pd.DataFrame]:
-    source, path = settings.texts, Path(settings.texts).expanduser()
+    source, path = settings.texts, locate(settings.texts)
     if source in UNLABELLED:
         yield UNLABELLED[source]()
     elif path.is_file():
         yield from read_chunks(path, settings, lines_are_texts=True)
     elif path.is_dir() and not is_saved_dataset(path):
         files = [file for file in sorted(path.iterdir()) if kind_of(file) in TABLES and file.name[0] != "."]
-        if (path / "counts.csv").exists():  # RAL-E, where a month may hold no comment
-            import pyarrow.parquet as pq
+        if (path / "counts.csv").exists():
+            from arlhad.data.reddit_dumps import read_built
 
-            files = [file for file in files if file.suffix == ".parquet" and pq.read_metadata(file).num_rows]
+            yield from read_built(path)
+            return
         if not files:
             raise InputError(f"{path} holds no file of texts ({', '.join(TABLES)}).")
         for file in files:
@@ -75,11 +74,7 @@ def _tables(settings: RetrainSettings) -> Iterator[pd.DataFrame]:
     else:
         import datasets
 
-        # Offline there is nothing to stream from, and `arlhad fetch` has put the dataset on disk.
-        streaming = not datasets.config.HF_HUB_OFFLINE
-        dataset = (
-            datasets.load_from_disk(path) if path.is_dir() else hub_dataset(source, UNLABELLED, streaming)
-        )
+        dataset = datasets.load_from_disk(path) if path.is_dir() else hub_dataset(source, UNLABELLED, streaming=True)
         if isinstance(dataset, dict):
             if "train" not in dataset:
                 raise InputError(f"{source} has no train split, only {', '.join(dataset)}.")

@@ -21,6 +21,13 @@ class Outcome:
         return next(map(float, read(self.mailbox, SECONDS_LEFT)), None) if self.mailbox else None
 
 
+def temporary_folder() -> tempfile.TemporaryDirectory:
+    """A socket's whole path must fit in about a hundred characters."""
+    return tempfile.TemporaryDirectory(
+        prefix="arlhad-", dir="/tmp" if tempfile.gettempdir()[50:] else None, ignore_cleanup_errors=True
+    )
+
+
 def execute(
     notebook: Path, executed: Path, parameters: dict[str, Any], environment: dict[str, str], outcome: Outcome
 ) -> Outcome:
@@ -31,12 +38,13 @@ def execute(
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     try:
         executed.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="arlhad-", ignore_cleanup_errors=True) as mailbox:
+        with temporary_folder() as mailbox:
             outcome.mailbox = Path(mailbox)
             try:
                 papermill.execute_notebook(
-                    notebook,
-                    executed,
+                    *(
+                        str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, executed)
+                    ),  # it formats them
                     parameters,
                     kernel_name="python3",
                     language="python",
@@ -47,9 +55,7 @@ def execute(
                 )
             except DeadKernelError:
                 last = read(mailbox, "log")[-1:]
-                outcome.error = " ".join(
-                    ["The kernel died, perhaps for lack of memory: try micro_batch.", *last]
-                )
+                outcome.error = " ".join(["The kernel died, perhaps for lack of memory: try micro_batch.", *last])
             finally:
                 outcome.said = read(mailbox, SAID)
                 outcome.results = list(map(Path, read(mailbox, RESULTS)))

@@ -13,11 +13,9 @@ from dataclasses import dataclass, field
 from filelock import Timeout
 from tqdm import tqdm
 
-from arlhad.mailbox import ANEW
 from arlhad.sweep.batch import attempt
 from arlhad.sweep.execute import Outcome
 from arlhad.sweep.plan import Job, Plan
-from arlhad.sweep.receipts import LATER, NEW
 
 
 def slots(jobs: int) -> list[dict[str, str]]:
@@ -25,22 +23,16 @@ def slots(jobs: int) -> list[dict[str, str]]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     threads = str(max(1, (int(allowed) if allowed.isdigit() else cores) // jobs))
-    shared = (
-        dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), threads)
-        if jobs > 1
-        else {}
-    )
+    shared = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), threads) if jobs > 1 else {}
     gpus = _gpus() if jobs > 1 else []
-    return [
-        shared | ({"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}) for slot in range(jobs)
-    ]
+    return [shared | ({"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}) for slot in range(jobs)]
 
 
 def stop_on_signals() -> None:
     """Ends the command at once. Each kernel sees that and ends too, and no half-written run has a name."""
 
     def stop(number: int, _: object) -> None:
-        os.write(2, b"\nStopped. Finished runs are kept, and the same command goes on from them.\n")
+        os.write(2, b"\nStopped. The same command goes on from the finished runs and the checkpoints.\n")
         os._exit(128 + number)
 
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -51,7 +43,6 @@ def stop_on_signals() -> None:
 class Tally:
     total: int
     done: int
-    new: set[int]  # the jobs that redo nothing: a run stored beside them is another point of their grid
     failures: list[tuple[Job, str]] = field(default_factory=list)
     running: dict[int, tuple[float, Outcome]] = field(default_factory=dict)  # by slot: since when, and what
     durations: list[float] = field(default_factory=list)
@@ -60,33 +51,26 @@ class Tally:
 
     def line(self, slots: int) -> str:
         now, running = time.monotonic(), list(self.running.values())
-        known = [
-            (now - since, left) for since, outcome in running if (left := outcome.seconds_left()) is not None
-        ]
+        known = [(now - since, left) for since, outcome in running if (left := outcome.seconds_left()) is not None]
         lengths = self.durations or [gone + left for gone, left in known]
         counts = f"{self.done}/{self.total} done, {len(running)} running, {len(self.failures)} failed"
         if not lengths:
             return counts
         waiting = self.total - self.done - len(self.failures) - len(known)
         work = sum(left for _, left in known) + waiting * sum(lengths) / len(lengths)
-        return (
-            f"{counts}, about {tqdm.format_interval(max([work / slots, *(left for _, left in known)]))} left"
-        )
+        return f"{counts}, about {tqdm.format_interval(max([work / slots, *(left for _, left in known)]))} left"
 
 
-def run_here(plan: Plan, todo: list[tuple[Job, str]], jobs: int) -> list[tuple[Job, str]]:
-    """Runs `todo`, the jobs with their reasons, wave by wave, and returns each failure with its cause."""
-    wanted, new = {id(job) for job, _ in todo}, {id(job) for job, why in todo if why in (NEW, LATER)}
-    tally = Tally(len(plan.jobs), len(plan.jobs) - len(todo), new)
+def run_here(plan: Plan, todo: list[Job], jobs: int) -> list[tuple[Job, str]]:
+    """Runs `todo` wave by wave, and returns each failure with its cause."""
+    wanted, tally = set(map(id, todo)), Tally(len(plan.jobs), len(plan.jobs) - len(todo))
     for wave in plan.waves:
         waiting: queue.SimpleQueue[Job] = queue.SimpleQueue()
         for job in wave:
             if id(job) in wanted:
                 waiting.put(job)
         places = enumerate(slots(min(jobs, waiting.qsize()))) if waiting.qsize() else []
-        workers = [
-            threading.Thread(target=_work, args=(waiting, *place, tally), daemon=True) for place in places
-        ]
+        workers = [threading.Thread(target=_work, args=(waiting, *place, tally), daemon=True) for place in places]
         for worker in workers:
             worker.start()
         _watch(workers, tally)
@@ -108,8 +92,7 @@ def _work(waiting: "queue.SimpleQueue[Job]", slot: int, environment: dict[str, s
             time.sleep(0.5)
             continue
         for sentence in outcome.said:
-            if id(job) not in tally.new or not sentence.startswith(ANEW):
-                tally.messages.put(f"{job}: {sentence}")
+            tally.messages.put(f"{job}: {sentence}")
         with tally.guard:
             del tally.running[slot]
             if outcome.error:

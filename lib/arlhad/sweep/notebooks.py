@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from arlhad import fingerprint
 from arlhad.config import Parameters, RetrainSettings, Settings
 from arlhad.errors import InputError, unknown
-from arlhad.notebook import literals
+from arlhad.notebook import OUR_OPTIONS, literals, refuse_near_misses
 
 
 @dataclass
@@ -18,9 +17,7 @@ class Notebook:
 
     path: Path
     defaults: dict[str, Any]
-    code: list[str]  # of the cells that training depends on: up to the one tagged `train`, or all
-    strings: set[str]
-    imports: set[str]
+    cells: list[str | None]  # up to the one tagged `train`, or all. None stands where papermill puts its own
     kind: type[Parameters] | None
     methods: set[str]  # empty if only running it can tell
 
@@ -32,24 +29,21 @@ class Notebook:
             raise InputError(f"{path} is not a notebook.") from None
         tags = [cell["metadata"].get("tags", []) for cell in cells]
         last = max((i for i, own in enumerate(tags) if "train" in own), default=len(cells))
-        defaults, code, nodes = None, [], list[ast.AST]()
+        defaults, code, nodes = None, list[str | None](), list[ast.AST]()
         for cell, own in zip(cells[: last + 1], tags, strict=False):
             source = "".join(cell["source"])
             if "parameters" in own:
                 defaults = literals(source)
+                code += [source, None]
             elif "injected-parameters" not in own:
-                code.append(_python(source, path))
-                nodes += ast.walk(ast.parse(code[-1]))
+                code.append(source)
+                nodes += ast.walk(_parsed(source, path))
         if defaults is None:
             raise InputError(f"{path} has no cell tagged 'parameters', so papermill cannot set any.")
         names = {getattr(node, "id", getattr(node, "attr", None)) for node in nodes}
-        modules = [a.name for n in nodes if isinstance(n, ast.Import) for a in n.names]
-        modules += [n.module or "" for n in nodes if isinstance(n, ast.ImportFrom)]
-        strings = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
         kind = RetrainSettings if "RetrainSettings" in names else Settings if "Settings" in names else None
-        return cls(
-            path, defaults, code, strings, {name.partition(".")[0] for name in modules}, kind, _methods(nodes)
-        )
+        refuse_near_misses(defaults.keys() - names, {*getattr(kind, "model_fields", ()), *OUR_OPTIONS}, defaults)
+        return cls(path, defaults, code, kind, _methods(nodes))
 
     @property
     def trains(self) -> bool:
@@ -74,8 +68,8 @@ def find_notebook(name: str, params: Path) -> Path:
 
 def project_files() -> Path:
     """The folder with our notebooks and params: in the package if it is a wheel, else the checkout."""
-    packaged = fingerprint.PACKAGE / "project"
-    return packaged if packaged.is_dir() else fingerprint.PACKAGE.parents[1]
+    package = Path(__file__).parents[1]
+    return package / "project" if (package / "project").is_dir() else package.parents[1]
 
 
 def _methods(nodes: list[ast.AST]) -> set[str]:
@@ -89,16 +83,13 @@ def _methods(nodes: list[ast.AST]) -> set[str]:
     return set()
 
 
-def _python(source: str, path: Path) -> str:
-    """A cell as bare Python."""
+def _parsed(source: str, path: Path) -> ast.AST:
     try:
-        return fingerprint.bare(source)
+        return ast.parse(source)
     except SyntaxError:
         from IPython.core.inputtransformer2 import TransformerManager
 
         try:
-            return fingerprint.bare(TransformerManager().transform_cell(source))  # it may hold %magics
+            return ast.parse(TransformerManager().transform_cell(source))  # it may hold %magics
         except SyntaxError as error:
-            raise InputError(
-                f"A cell of {path} is not valid Python: {error.msg} in {error.text!r}."
-            ) from None
+            raise InputError(f"A cell of {path} is not valid Python: {error.msg} in {error.text!r}.") from None

@@ -12,7 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from arlhad.config import Settings, describe
 from arlhad.errors import InputError, unknown
+from arlhad.io.storage import digest
 from arlhad.notebook import like
+from arlhad.runs.folder import EXECUTED, slug
 from arlhad.sweep.notebooks import Notebook, find_notebook
 
 STAGE = "stage:"
@@ -45,12 +47,26 @@ class Job:
     passed: dict[str, Any]  # what papermill is given
     settings: Any  # checked, if the notebook takes Settings or RetrainSettings
     output_dir: Path
+    plan: str
     needs: "Job | None" = None  # the job whose folder is this one's `model`
     varied: list[str] = field(default_factory=list)
 
     @property
     def parameters(self) -> dict[str, Any]:
         return self.notebook.defaults | self.passed | (self.settings.model_dump() if self.settings else {})
+
+    def file(self, suffix: str) -> Path:
+        """Its state (.json) or its executed notebook (.ipynb)."""
+        named = (
+            slug(Path(str(self.parameters[name])).name)
+            for name in ("dataset", "method", "seed")
+            if name in self.parameters
+        )
+        passed = {name: value for name, value in self.passed.items() if name != "output_dir"}
+        key = digest([self.notebook.path.name, passed, self.needs and self.needs.file("").name])[:10]
+        return (
+            self.output_dir / EXECUTED / self.plan / f"{'_'.join([slug(self.notebook.path.stem), *named, key])}{suffix}"
+        )
 
     def __str__(self) -> str:
         given = self.parameters
@@ -85,19 +101,27 @@ def read_plan(path: Path, output_dir: str | None = None, overrides: dict[str, An
         raise InputError(f"{path}: {error}") from None
 
 
+def one_job(notebook: str, parameters: dict[str, Any], output_dir: str) -> Job:
+    """A notebook of ours as a command runs it."""
+    plan = Plan(notebook, Path(parameters.pop("output_dir", output_dir)).expanduser(), [], [], 1, {})
+    return _job(Notebook.read(find_notebook(notebook, Path("params/any"))), parameters, plan, {}, {})
+
+
 def _expand(spec: ParamsFile, path: Path, output_dir: str | None, overrides: dict[str, Any]) -> Plan:
     folder = os.path.expandvars(output_dir or spec.output_dir or f"outputs/runs/{path.stem}")
     if "$" in folder:
         raise InputError(f"output_dir is {folder}, but that variable is not set.")
-    plan = Plan(path.stem, Path(folder).expanduser(), [[]], [], spec.jobs, _typed(spec.slurm))
+    plan = Plan(path.stem, Path(folder).expanduser(), [[]], [], spec.jobs, dict(spec.slurm))
+    if plan.slurm:
+        from arlhad.sweep.resources import checked
+
+        plan.slurm = checked(plan.slurm)
     named: dict[str, list[Job]] = {}
     unused = set(overrides)
     for number, stage in enumerate(spec.stages, 1):
         notebook = Notebook.read(find_notebook(stage.notebook, path))
         taken = {
-            k: v
-            for k, v in overrides.items()
-            if k in {*notebook.defaults, *getattr(notebook.kind, "model_fields", ())}
+            k: v for k, v in overrides.items() if k in {*notebook.defaults, *getattr(notebook.kind, "model_fields", ())}
         }
         unused -= set(taken)
         axes: dict[str, list[Any]] = {}
@@ -105,7 +129,7 @@ def _expand(spec: ParamsFile, path: Path, output_dir: str | None, overrides: dic
             axes |= {name: [value] for name, value in level.parameters.items()} | level.grid
         axes |= {name: [value] for name, value in taken.items()}
         try:
-            jobs = [_job(notebook, point, plan.output_dir, named, axes) for point in _points(axes)]
+            jobs = [_job(notebook, point, plan, named, axes) for point in _points(axes)]
         except InputError as error:
             raise InputError(f"stage {number} ({stage.notebook}): {error}") from None
         named[stage.name or ""] = jobs
@@ -118,7 +142,7 @@ def _expand(spec: ParamsFile, path: Path, output_dir: str | None, overrides: dic
     if unused:
         raise InputError(f"No stage takes the parameter {min(unused)!r}.")
     if not plan.reports and any(job.notebook.kind is Settings for job in plan.jobs):
-        plan.reports = [_job(Notebook.read(find_notebook("04_analysis", path)), {}, plan.output_dir, {}, {})]
+        plan.reports = [_job(Notebook.read(find_notebook("04_analysis", path)), {}, plan, {}, {})]
     return plan
 
 
@@ -132,11 +156,11 @@ def _points(axes: dict[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-def _job(notebook: Notebook, point: dict[str, Any], output_dir: Path, named: dict, axes: dict) -> Job:
+def _job(notebook: Notebook, point: dict[str, Any], plan: Plan, named: dict, axes: dict) -> Job:
     fields = notebook.kind.model_fields if notebook.kind else {}
     if "output_dir" in point:
         raise InputError("output_dir belongs at the top of the file, beside stages.")
-    ours: dict[str, Any] = {"output_dir": str(output_dir), "save_model": False}
+    ours: dict[str, Any] = {"output_dir": str(plan.output_dir), "save_model": False}
     passed = {k: v for k, v in ours.items() if k in fields or k in notebook.defaults} | point
     for name in passed.keys() - fields.keys():
         if name not in notebook.defaults:
@@ -156,7 +180,9 @@ def _job(notebook: Notebook, point: dict[str, Any], output_dir: Path, named: dic
         if len(earlier) != 1:
             raise InputError(f"model is {passed['model']!r}, which must name an earlier stage of one run.")
         needs = earlier[0]
-    return Job(notebook, passed, settings, output_dir, needs, [name for name in axes if len(axes[name]) > 1])
+    return Job(
+        notebook, passed, settings, plan.output_dir, plan.name, needs, [name for name in axes if len(axes[name]) > 1]
+    )
 
 
 class _Loader(yaml.BaseLoader):

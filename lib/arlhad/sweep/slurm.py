@@ -1,7 +1,9 @@
 """A batch on Slurm: a job array for each wave, then the reports. Nothing polls, so no `sacct` is needed."""
 
 import functools
+import re
 import shutil
+import subprocess
 import threading
 from typing import Any
 
@@ -11,9 +13,6 @@ from arlhad.errors import InputError
 from arlhad.sweep.batch import attempt, conclude, stored_failures
 from arlhad.sweep.execute import Outcome
 from arlhad.sweep.plan import Job, Plan
-
-DEFAULTS = {"time": 240, "cpus_per_task": 2}
-MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
 
 
 class Task(submitit.helpers.Checkpointable):
@@ -41,27 +40,36 @@ def finish(plan: Plan) -> None:
 def submit(plan: Plan, todo: list[Job]) -> None:
     if not shutil.which("sbatch"):
         raise InputError("--slurm needs sbatch, which is not on this machine's PATH.")
+    config = (
+        subprocess.run(["scontrol", "show", "config"], capture_output=True, text=True).stdout
+        if shutil.which("scontrol")
+        else ""
+    )
+    most = max(int(next(iter(re.findall(r"MaxArraySize *= *(\d+)", config)), 1001)) - 1, 1)
     wanted, earlier = set(map(id, todo)), list[str]()
     for wave in plan.waves:
         tasks, arrays = [Task(job) for job in wave if id(job) in wanted], []
-        for start in range(0, len(tasks), MAX_ARRAY):
-            submitted = _submit(plan, plan.slurm, earlier, tasks[start : start + MAX_ARRAY])
+        for start in range(0, len(tasks), most):
+            submitted = _submit(plan, plan.slurm, earlier, tasks[start : start + most])
             arrays.append(submitted[0].job_id.partition("_")[0])
             print(f"Submitted {len(submitted)} runs as job {arrays[-1]}.")
         earlier += arrays
     no_gpu = {name: value for name, value in plan.slurm.items() if "gpu" not in name and name != "gres"}
     last = _submit(plan, no_gpu, earlier, [functools.partial(finish, plan)])[0]
-    print(
-        f"The analysis follows as job {last.job_id}, and writes the table and any failures to {last.paths.stdout}"
-    )
+    print(f"The analysis follows as job {last.job_id}, and writes the table and any failures to {last.paths.stdout}")
 
 
 def _submit(plan: Plan, resources: dict[str, Any], after: list[str], tasks: list[Any]) -> list[Any]:
     executor = submitit.SlurmExecutor(plan.output_dir / "slurm")
     # afterany, since a job that waits with afterok never starts once one run has failed.
     order = {"dependency": "afterany:" + ":".join(after)} if after else {}
+    given: dict[str, Any] = (
+        {"time": 240, "job_name": plan.name} | ({} if "cpus_per_gpu" in resources else {"cpus_per_task": 2}) | resources
+    )
+    if cpus := given.get("cpus_per_task"):  # the srun of Slurm 22.05 does not inherit this
+        given["srun_args"] = [f"--cpus-per-task={cpus}", *given.get("srun_args", [])]
     try:
-        executor.update_parameters(**DEFAULTS | {"job_name": plan.name} | resources | order)
+        executor.update_parameters(**given | order)
         return executor.submit_array(tasks)
     except (ValueError, submitit.core.utils.FailedJobError) as error:
         raise InputError(f"Slurm did not take the batch: {error}") from None

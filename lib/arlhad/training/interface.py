@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import pandas as pd
 from torch import Tensor, nn
 
+from arlhad.config import check_options
+from arlhad.encoder.packing import Tokens
 from arlhad.training.losses import cross_entropy
-from arlhad.training.tokens import Edit, Tokens
+from arlhad.training.tokens import Edit
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Batch:
     has_spurious: Tensor | None = None  # [n], only for a method that reads the word list
     attention: Tensor | None = None  # [n], from the method's `from_attention`
     record: dict[str, Tensor] = field(default_factory=dict)  # put [n] values here to follow them in training
+    turn: int = 0  # from 0, for a method with several `turns`
 
 
 @dataclass
@@ -38,6 +42,7 @@ class Task:
     new_encoder: Callable[[int], nn.Module]  # another pretrained encoder, with that many outputs
     first_pass: Callable[["Method", int], Tensor]  # another model's scores, after that method and epochs
     notes: dict[str, Any] = field(default_factory=dict)  # plain values put here are kept in run.json
+    rows: Any = None  # the table that `Method.prepare` returned
 
 
 @dataclass
@@ -48,10 +53,19 @@ class Method:
     edit: Edit | None = None  # masks or removes the listed words in the training texts
     average: bool = field(default=False, kw_only=True, repr=False)  # keeps a running average of the weights
     reads_word_list: ClassVar[bool] = False  # whether it wants `has_spurious`
+    reads_columns: ClassVar[tuple[str, ...]] = ()  # of the corpus, beside `id`, `text` and `label`
+    turns: ClassVar[int] = 1  # the optimiser's steps on each batch
     frozen_share: ClassVar[float] = 0.0  # of the encoder's layers, unless `frozen_layers` is set
     pace: ClassVar[float] = 1.0  # times the model's usual learning rate, unless `learning_rate` is set
     # Optional: from attention [n, layers, heads, tokens, tokens] and a mask [n, tokens], a value for each text.
     from_attention: ClassVar[Any] = None
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def prepare(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows to train on, from those of the training split. It may change, drop and add any."""
+        return rows
 
     def setup(self, task: Task) -> None:
         """Builds the method's own parts. Modules and parameters set on `self` train beside the learner."""
@@ -59,6 +73,9 @@ class Method:
     def loss(self, batch: Batch) -> Tensor | tuple[Tensor, Tensor]:
         """The learner's loss for each example, or a pair: that, and the loss of the method's own parts."""
         return cross_entropy(batch.logits, batch.labels)
+
+    def adjust(self, learner: Any, task: Task) -> None:
+        """May change the trained learner, before it is scored and saved."""
 
 
 @dataclass

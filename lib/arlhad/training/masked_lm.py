@@ -1,12 +1,12 @@
 """Masked-LM training with no padding, and the vocabulary projection at the masked positions alone.
 
-The masks, the dropout and the order of a step follow from the seed and the step's number, so a checkpoint
-needs no random state, and a resumed run ends on the weights of one left alone.
+The masks, the dropout and the order of a step follow from the seed and the step's number.
 """
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from arlhad.config import RetrainSettings
+from arlhad.encoder.hardware import Hardware
+from arlhad.encoder.model import dropout_seed, stock_inputs
+from arlhad.encoder.packing import Layout, Tokens, budget, to_device
+from arlhad.encoder.unpadded import Pass, is_unpadded, unpad
 from arlhad.errors import InputError
-from arlhad.progress import Progress
-from arlhad.storage import atomic
-from arlhad.training import packed
-from arlhad.training.encoder import dropout_seed, is_bert
-from arlhad.training.hardware import Hardware
-from arlhad.training.packed import Layout, to_device
-from arlhad.training.tokens import Tokens
+from arlhad.io.progress import Progress
+from arlhad.training.checkpoint import Checkpoint
 
 IGNORED = -100  # transformers' label for a position that is not predicted
 
@@ -44,36 +43,20 @@ def mask(tokens: Tokens, tokenizer: Any, draw: np.random.Generator, probability:
     tokens = tokens[np.argsort(-tokens.lengths, kind="stable")]
     ids, n = tokens.ids.astype(np.int64), len(tokens.ids)
     picked, fate = (draw.random(n) < probability) & ~np.isin(ids, tokenizer.all_special_ids), draw.random(n)
-    changed = np.select(
-        [fate < 0.8, fate < 0.9], [tokenizer.mask_token_id, draw.integers(len(tokenizer), size=n)], ids
-    )
+    changed = np.select([fate < 0.8, fate < 0.9], [tokenizer.mask_token_id, draw.integers(len(tokenizer), size=n)], ids)
     return Masked(Tokens(np.where(picked, changed, ids), tokens.lengths), np.where(picked, ids, IGNORED))
 
 
 def masked_loss(model: Any, batch: Masked) -> Tensor:
     """The mean cross-entropy at the picked positions, of which there must be one."""
     device, tokens, rows = model.device, batch.tokens, batch.rows
-    if is_bert(model):
-        layout, embeddings = Layout(tokens.lengths, device, dropout_seed(model)), model.bert.embeddings
-        # The table's gradient is dense already, from the projection that is tied to it. A sparse one is
-        # added to that in place, where a second dense one would be two more passes over the table.
-        table = embeddings.word_embeddings
-        sparse = device.type == "cpu" and model.get_output_embeddings().weight is table.weight
-        x = packed.embed(
-            embeddings,
-            F.embedding(layout.tensor(tokens.ids), table.weight, table.padding_idx, sparse=sparse),
-            layout,
-        )
-        *lower, last = model.bert.encoder.layer
-        for block in lower:
-            x = packed.layer(block, x, layout)
-        logits = model.cls(packed.layer(last, x, layout, rows=layout.tensor(rows)))
-        return F.cross_entropy(logits.float(), layout.tensor(batch.labels[rows]))
-    inside = np.arange(tokens.lengths[0]) < tokens.lengths[:, None]
-    ids, labels = np.full(inside.shape, model.config.pad_token_id or 0), np.full(inside.shape, IGNORED)
-    ids[inside], labels[inside] = tokens.ids, batch.labels
-    inputs = {"input_ids": ids, "attention_mask": inside.astype(np.int64), "labels": labels}
-    return model(**{name: to_device(array, device) for name, array in inputs.items()}).loss
+    if not is_unpadded(model):
+        labels = to_device(tokens.padded(batch.labels, IGNORED), device)
+        return model(**stock_inputs(model, tokens), labels=labels).loss
+    spare = (0, budget(len(rows)) - len(rows))
+    labels = to_device(np.pad(batch.labels[rows], spare, constant_values=IGNORED), device)
+    now = Pass(Layout(tokens, device, dropout_seed(model)), to_device(np.pad(rows, spare), device))
+    return F.cross_entropy(now.run(model)[0].float(), labels)
 
 
 @torch.no_grad()
@@ -95,11 +78,16 @@ class Retrainer:
         self, model: Any, tokenizer: Any, tokens: Tokens, settings: RetrainSettings, hardware: Hardware
     ) -> None:
         self.model, self.tokenizer, self.tokens = model.to(hardware.device), tokenizer, tokens
+        table = model.get_input_embeddings()
+        # The table's gradient is dense already, from the projection that is tied to it. A sparse one is
+        # added to that in place, where a second dense one would be two more passes over the table.
+        table.sparse = hardware.device.type == "cpu" and model.get_output_embeddings().weight is table.weight
+        unpad(model)
         self.settings, self.hardware, self.scaler = settings, hardware, hardware.scaler()
         self.optimizer = torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)
         self.per_epoch = math.ceil(len(tokens) / settings.batch_size)
-        self.steps = min(settings.epochs * self.per_epoch, settings.max_steps or math.inf)
-        self.history: list[dict[str, float]] = []
+        self.steps = min(settings.epochs * self.per_epoch, settings.max_steps or 2**62)
+        self.log = SimpleNamespace(history=[], losses=[])
 
     def step(self, rows: np.ndarray, step: int) -> Tensor | None:
         """Trains on these texts. Returns the loss, or None if no token of them was picked."""
@@ -119,43 +107,24 @@ class Retrainer:
         self.optimizer.zero_grad()
         return loss.detach()
 
-    def fit(self, checkpoint: Path) -> None:
-        """Trains from `checkpoint`, if there is one, and keeps it up to date."""
-        first, size, losses = self._resume(checkpoint), self.settings.batch_size, []
+    def fit(self, work: Path) -> None:
+        """Trains from the checkpoint in `work`, if there is one, and keeps it up to date."""
+        size, every, log = self.settings.batch_size, self.settings.checkpoint_every, self.log
+        checkpoint = Checkpoint(work / "checkpoint.pt", every, [self.model, self.optimizer, self.scaler], [log])
+        first = checkpoint.resume(self.steps)
         self.model.train()
-        with Progress(int(self.steps), self.hardware.describe(), done=first) as progress:
-            for step in range(first, int(self.steps)):
+        with Progress(self.steps, self.hardware.describe(), done=first) as progress:
+            for step in range(first, self.steps):
                 epoch, at = divmod(step, self.per_epoch)
                 if at == 0 or step == first:
-                    order = np.random.default_rng([self.settings.seed, 0, epoch]).permutation(
-                        len(self.tokens)
-                    )
+                    order = np.random.default_rng([self.settings.seed, 0, epoch]).permutation(len(self.tokens))
                 if (loss := self.step(order[at * size : (at + 1) * size], step)) is not None:
-                    losses.append(loss)
+                    log.losses.append(loss)
                 progress.advance(1)
-                if losses and ((step + 1) % self.settings.checkpoint_every == 0 or step + 1 == self.steps):
-                    mean, losses = torch.stack(losses).mean().item(), []
+                if log.losses and ((step + 1) % every == 0 or step + 1 == self.steps):
+                    mean, log.losses = torch.stack(log.losses).mean().item(), []
                     if not math.isfinite(mean):
                         raise InputError(f"The loss is {mean} by step {step + 1}. Lower learning_rate.")
-                    self.history.append({"step": step + 1, "loss": round(mean, 4)})
-                    if step + 1 < self.steps:
-                        self._save(checkpoint, step + 1)
-
-    def _parts(self) -> dict[str, Any]:
-        return {"model": self.model, "optimizer": self.optimizer, "scaler": self.scaler}
-
-    def _save(self, checkpoint: Path, step: int) -> None:
-        state = {name: part.state_dict() for name, part in self._parts().items()}
-        with atomic(checkpoint) as draft, draft.open("wb") as file:
-            torch.save(state | {"step": step, "history": self.history}, file)
-
-    def _resume(self, checkpoint: Path) -> int:
-        if not checkpoint.exists():
-            return 0
-        state = torch.load(checkpoint, map_location="cpu")
-        for name, part in self._parts().items():
-            if state[name]:  # the scaler has no state unless it was fp16
-                part.load_state_dict(state[name])
-        self.history = state["history"]
-        print(f"Resuming from step {state['step']:,} of {self.steps:,}.")
-        return state["step"]
+                    log.history.append({"step": step + 1, "loss": round(mean, 4)})
+                if step + 1 < self.steps:
+                    checkpoint.save_if_due(step + 1)

@@ -5,6 +5,7 @@ The notebooks write these same classes out in their cells. A test keeps the two 
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,7 @@ from arlhad.errors import unknown
 from arlhad.training.interface import Batch, Method, Task
 from arlhad.training.losses import adversary_weights, balanced_weights, cross_entropy, ldam, margins
 from arlhad.training.offset import WordOffset
-from arlhad.training.peers import Ear, GroupDro, Jtt, TfIdf
+from arlhad.training.peers import Dfr, Ear, GroupDro, Jtt, Swap, TfIdf
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Reweight(Method):
 class Ldam(Method):
     margin: float = 0.5
     scale: float = 1.0
-    class_weights: bool = False
+    class_weights: bool = True
 
     def loss(self, batch: Batch) -> Tensor:
         loss = ldam(batch.logits, batch.labels, margins(batch.counts, self.margin), self.scale)
@@ -72,6 +73,16 @@ class ShuffledArlhad(Arlhad):
         return batch.record["weight"] * Ldam.loss(self, batch), adversary
 
 
+@dataclass
+class ArlhadInTurns(Arlhad):
+    """Another reading of the paper: the learner steps, and then the adversary, against the learner as it now is."""
+
+    turns = 2
+
+    def loss(self, batch: Batch) -> Any:
+        return super().loss(batch)[batch.turn]
+
+
 METHODS = [
     Method("ce"),
     Reweight("rw"),
@@ -82,12 +93,15 @@ METHODS = [
     Ldam("ldam-remove", edit="remove"),
     Arlhad("arlhad"),
     FastArlhad("arlhad-fast"),
-    Ldam("ldam-weighted", class_weights=True),
+    Ldam("ldam-weighted"),
+    ArlhadInTurns("arlhad-turns"),
     Arlhad("arlhad-ce", margin=0.0),
     ShuffledArlhad("arlhad-shuffled"),
     Jtt("jtt"),
     GroupDro("groupdro"),
     Ear("ear"),
+    Dfr("dfr"),
+    Swap("swap"),
     TfIdf("tfidf"),
     WordOffset("offset-off", strength=0.0),
     WordOffset("offset"),

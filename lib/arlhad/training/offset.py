@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from arlhad.encoder.packing import Tokens
 from arlhad.training.interface import Batch, Method, Task
 from arlhad.training.losses import cross_entropy, offsets
-from arlhad.training.tokens import Tokens
 
 LEAST_HATEFUL, LEAST_PMI = 5, 0.3
 

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
+from arlhad.data.identities import swapped
 from arlhad.training.interface import Batch, Classical, Method, Task
 from arlhad.training.losses import attention_entropy, balanced_weights, cross_entropy
 
@@ -57,6 +60,45 @@ class Ear(Method):
         assert batch.attention is not None
         loss = balanced_weights(batch.counts)[batch.labels] * cross_entropy(batch.logits, batch.labels)
         return loss - self.alpha * batch.attention
+
+
+@dataclass
+class Dfr(Method):
+    """Deep feature reweighting (Kirichenko et al., 2023): the last layer is fitted again, on balanced groups."""
+
+    reads_word_list = True
+
+    def prepare(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.sample(frac=1)
+
+    def setup(self, task: Task) -> None:
+        self.kept = len(task.labels) // 5  # the encoder learns nothing from these first rows
+
+    def loss(self, batch: Batch) -> Tensor:
+        loss = balanced_weights(batch.counts)[batch.labels] * cross_entropy(batch.logits, batch.labels)
+        return loss * (batch.indices >= self.kept)
+
+    def adjust(self, learner: Any, task: Task) -> None:
+        from sklearn.linear_model import LogisticRegression
+
+        assert task.has_spurious is not None
+        groups = (2 * task.labels + task.has_spurious)[: self.kept].cpu().numpy()
+        features, weights = learner.features(task.tokens[: self.kept]).cpu(), 1 / np.bincount(groups)[groups]
+        fit = LogisticRegression(C=0.1, max_iter=1000).fit(features, groups // 2, weights / weights.mean())
+        learner.head.weight.data[0], learner.head.weight.data[1] = 0, torch.tensor(fit.coef_[0])
+        learner.head.bias.data[0], learner.head.bias.data[1] = 0, fit.intercept_[0]
+
+
+@dataclass
+class Swap(Method):
+    """Counterfactual augmentation (Garg et al., 2019): a text that names a group is seen again, naming another."""
+
+    def prepare(self, rows: pd.DataFrame) -> pd.DataFrame:
+        copies = rows.assign(text=swapped(rows["text"]))
+        return pd.concat([rows, copies[copies["text"] != rows["text"]]])
+
+    def loss(self, batch: Batch) -> Tensor:
+        return balanced_weights(batch.counts)[batch.labels] * cross_entropy(batch.logits, batch.labels)
 
 
 @dataclass

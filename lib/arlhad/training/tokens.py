@@ -1,49 +1,16 @@
-"""Texts as token ids, end to end with no padding."""
+"""From texts to token ids: cut to a length, in windows, or with the listed words hidden."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
+from arlhad.encoder.packing import Tokens
 from arlhad.errors import InputError
 
 Span = tuple[int, int]
 Edit = Literal["mask", "remove"]
-
-
-@dataclass(frozen=True)
-class Tokens:
-    """`ids` [tokens] holds text after text, `lengths` [texts] says where each ends."""
-
-    ids: np.ndarray
-    lengths: np.ndarray
-
-    @classmethod
-    def of(cls, texts: Sequence[Sequence[int]]) -> "Tokens":
-        ids = np.fromiter(itertools.chain.from_iterable(texts), dtype=np.int32)
-        return cls(ids, np.array([len(text) for text in texts], dtype=np.int64))
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        return np.cumsum(self.lengths) - self.lengths
-
-    def __len__(self) -> int:
-        return len(self.lengths)
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return (self.ids[start : start + n] for start, n in zip(self.starts, self.lengths, strict=True))
-
-    def __getitem__(self, texts: np.ndarray | slice) -> "Tokens":
-        lengths = self.lengths[texts]
-        return Tokens(self.ids[np.repeat(self.starts[texts], lengths) + positions(lengths)], lengths)
-
-
-def positions(lengths: np.ndarray) -> np.ndarray:
-    """Each token's place in its own text: [2, 3] gives [0, 1, 0, 1, 2]."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def tokenize(
@@ -56,37 +23,88 @@ def tokenize(
     """The texts' tokens, and how many texts were cut to `max_length`.
 
     With `edit`, the tokens that touch one of a text's `spans` of characters are masked or removed first.
-    "[SEP]" typed in a text stays text.
     """
-    if edit == "mask" and tokenizer.mask_token_id is None:
-        raise InputError("Mask needs a model with a mask token, and this one has none. Use Remove.")
+    found = windows(tokenizer, texts, max_length, None, edit, spans)
+    return found.tokens, found.long
+
+
+@dataclass
+class Windows:
+    """What a model reads of each text: all of a short one, and of a long one its start or its windows."""
+
+    tokens: Tokens
+    counts: np.ndarray  # [texts], the rows of `tokens` that each has
+    long: int  # how many texts are over `max_length`
+
+    def highest(self, scores: np.ndarray) -> np.ndarray:
+        """From a score for each row, one for each text. A text is as hateful as its worst passage."""
+        return np.maximum.reduceat(scores, np.cumsum(self.counts) - self.counts) if len(scores) else scores
+
+
+def windows(
+    tokenizer: Any,
+    texts: Sequence[str],
+    max_length: int,
+    size: int | None,
+    edit: Edit | None = None,
+    spans: Sequence[Sequence[Span]] = (),
+) -> Windows:
+    """A text over `max_length` becomes windows of `size` tokens that overlap by half. With no `size` it is cut."""
     frame = tokenizer("a", return_special_tokens_mask=True)
     first, last = frame["special_tokens_mask"].index(0), frame["special_tokens_mask"][::-1].index(0)
     head, tail = frame["input_ids"][:first], frame["input_ids"][len(frame["input_ids"]) - last :]
-    room, special = max_length - first - last, set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
-    parts, truncated = [Tokens.of([])], 0
-    for start in range(0, len(texts), 2048):
-        encoded = tokenizer(
-            list(texts[start : start + 2048]),
-            add_special_tokens=False,
-            split_special_tokens=True,
-            return_offsets_mapping=edit is not None,
-            return_attention_mask=False,
-            return_token_type_ids=False,
-            verbose=False,
-        )
+    room, parts, counts, long = max_length - first - last, [Tokens.of([])], [], 0
+    for chunk in chunks(texts):
         rows = []
-        for i, ids in enumerate(encoded["input_ids"]):
-            if not special.isdisjoint(ids):  # SentencePiece finds "</s>" among its pieces all the same
-                ids = [tokenizer.unk_token_id if token in special else token for token in ids]
-            if edit:
-                filler = [tokenizer.mask_token_id] if edit == "mask" else []
-                ids = list(_edited(ids, encoded["offset_mapping"][i], spans[start + i], filler))
-            truncated += len(ids) > room
-            rows.append(head + ids[:room] + tail)
+        for ids in _ids(tokenizer, texts[chunk], edit, spans[chunk]):
+            width = min(size, room) if size and len(ids) > room else room
+            end = max(len(ids) - width, 0) if size else 0
+            starts = [*range(0, end, (width + 1) // 2), end]
+            rows += [head + ids[start : start + width] + tail for start in starts]
+            counts.append(len(starts))
+            long += len(ids) > room
         parts.append(Tokens.of(rows))
-    ids, lengths = np.concatenate([p.ids for p in parts]), np.concatenate([p.lengths for p in parts])
-    return Tokens(ids, lengths), truncated
+    return Windows(Tokens.join(*parts), np.array(counts, np.int64), long)
+
+
+def window_size(lengths: np.ndarray) -> int:
+    """A model finds hate best in a passage that is as long as the texts it learnt from."""
+    return max(int(np.median(lengths)), 8)
+
+
+def chunks(texts: Sequence[str], characters: int = 2**19) -> Iterator[slice]:
+    """Stretches of `texts` of bounded size: a tokenizer needs some hundred bytes for each token."""
+    ends = np.cumsum([len(text) + 50 for text in texts]) // characters
+    edges = [0, *(np.flatnonzero(np.diff(ends)) + 1).tolist(), len(texts)] if len(texts) else [0]
+    return map(slice, edges[:-1], edges[1:])
+
+
+def _ids(tokenizer: Any, texts: Sequence[str], edit: Edit | None, spans: Sequence[Sequence[Span]]) -> Iterator[list]:
+    """Each text's own tokens. "[SEP]" typed in a text stays text."""
+    if edit == "mask" and tokenizer.mask_token_id is None:
+        raise InputError("Mask needs a model with a mask token, and this one has none. Use Remove.")
+    filler, special = [tokenizer.mask_token_id] * (edit == "mask"), set(tokenizer.all_special_ids)
+    options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+    options |= {"return_attention_mask": False, "return_token_type_ids": False}
+
+    def encode(texts: Sequence[str], **more: bool) -> Any:
+        encoded = tokenizer(list(texts), **options, **more)
+        for ids in encoded["input_ids"]:
+            if not special.isdisjoint(ids):  # SentencePiece finds "</s>" among its pieces all the same
+                ids[:] = [tokenizer.unk_token_id if token in special else token for token in ids]
+        return encoded
+
+    if not edit:
+        yield from encode(texts)["input_ids"]
+    elif tokenizer.is_fast:
+        encoded = encode(texts, return_offsets_mapping=True)
+        for ids, offsets, own in zip(encoded["input_ids"], encoded["offset_mapping"], spans, strict=True):
+            yield list(_edited(ids, offsets, own, filler))
+    else:  # it gives no offsets, so it gets the stretches between the spans
+        for text, own in zip(texts, spans, strict=True):
+            edges = [0, *(edge for span in own for edge in span), len(text)]
+            pieces = encode([text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)])["input_ids"]
+            yield [token for piece in pieces for token in (*filler, *piece)][len(filler) :]
 
 
 def _edited(ids: list[int], offsets: list[Span], spans: Iterable[Span], filler: list[int]) -> Iterator[int]:
