@@ -2,7 +2,6 @@
 
 import contextlib
 import tempfile
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,10 @@ import pandas as pd
 from arlhad import Classifier, load_corpus, train
 from arlhad.analysis.metrics import auc
 from arlhad.data.downloads import data_dir
+from arlhad.data.planted import UNCLEAR
 from arlhad.training.methods import Reweight
+from arlhad.training.scorer import score
+from arlhad.training.tokens import window_size, windows
 
 BRIEF = {"epochs": 1, "frozen_layers": 3, "learning_rate": 2.5e-4, "long_texts": "cut"}
 NEEDLES = 30
@@ -37,33 +39,29 @@ def long_texts(name: str, method: Any = Reweight) -> None:
     corpus["tokens"] = list(map(len, scorer.tokenizer(corpus["text"].tolist(), verbose=False)["input_ids"]))
     rows = corpus[corpus["split"] == "validation"]
     long, short = rows[rows["tokens"] > 128], rows[rows["tokens"] <= 50].sample(frac=1, random_state=0)
+    if name == "planted":  # leave out the texts that could be either
+        short = short[~short["text"].str.endswith(tuple(UNCLEAR))]
     needles, hay = short["text"][short["label"] == 1][:NEEDLES].tolist(), short[short["label"] == 0]
     stacks = [
         hay.sample(frac=1, random_state=n).query("(tokens - 2).cumsum() <= 500")["text"].tolist()
         for n in range(len(needles))
     ]
-    middle, upper = corpus["tokens"][corpus["split"] == "train"].quantile([0.5, 0.75]).astype(int)
+    lengths = corpus["tokens"][corpus["split"] == "train"].to_numpy()
+    middle = int(np.median(lengths))
     print(f"\n{name}, {method.__name__}: {len(long)} long. Found alone: {(scorer(needles) >= 0.5).mean():.2f}\n")
-    print("| Window | Long: AUC | recall | FPR | Found at the start | middle | end | Harmless stacks flagged |")
-    for window in (None, 126, upper, middle) if method is Reweight else (middle,):
-        score = replace(scorer, window=window)
-        harmless, hateful = (score(long["text"][long["label"] == label].tolist()) for label in (0, 1))
-        hidden = [
-            score(
-                [
-                    " ".join([*s[: int(at * len(s))], text, *s[int(at * len(s)) :]])
-                    for s, text in zip(stacks, needles, strict=True)
-                ]
-            )
-            for at in (0, 0.5, 1)
-        ]
-        shares = [
-            (s >= 0.5).mean() if len(s) else np.nan
-            for s in (hateful, harmless, *hidden, score(list(map(" ".join, stacks))))
-        ]
-        print(
-            f"| {window or 'cut'} | {auc(hateful, harmless):.3f} |", *(f"{share:.2f} |" for share in shares), flush=True
-        )
+    print("| Window, discount | Long: AUC | recall | FPR | Found at the start | middle | end | Stacks flagged |")
+    sets = [long["text"][long["label"] == label].tolist() for label in (1, 0)]
+    for at in (0, 0.5, 1):
+        cuts = [int(at * len(stack)) for stack in stacks]
+        sets.append([" ".join([*s[:n], text, *s[n:]]) for s, n, text in zip(stacks, cuts, needles, strict=True)])
+    sets.append(list(map(" ".join, stacks)))
+    for window in (None, 126, window_size(lengths), middle) if method is Reweight else (middle,):
+        read = [windows(scorer.tokenizer, texts, 128, window) for texts in sets]
+        scores = [score(scorer.encoder, each.tokens) for each in read]
+        for discount in (0, 0.25, 0.5, 0.75, 1) if window else (0,):
+            found = [each.highest(own, discount) for each, own in zip(read, scores, strict=True)]
+            shares = (f"{(own >= 0.5).mean() if len(own) else np.nan:.2f} |" for own in found)
+            print(f"| {window or 'cut'}, {discount} | {auc(*found[:2]):.3f} |", *shares, flush=True)
 
 
 def emoji() -> None:

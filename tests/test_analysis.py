@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from stored import LABELS, LISTED, RIGHT, SOME, only_study, store
 
-from arlhad.analysis import figures, portability, tables
+from arlhad.analysis import figures, mistakes, portability, tables
 from arlhad.analysis.metrics import evaluate, threshold_at_recall
 from arlhad.analysis.report import Report
-from arlhad.analysis.results import Results
+from arlhad.analysis.results import RECALL, Results
 from arlhad.io.storage import write_json
 
 
@@ -100,6 +100,19 @@ def test_the_two_readings_of_the_paper_are_labelled_and_never_chosen_between(tmp
     store(tmp_path, "ldam", options={"class_weights": True})
     study = only_study(tmp_path)
     assert sorted(study.chosen["short"]) == ["ldam", "ldam (no class weights)"] and study.label_of("ldam") == "ldam"
+
+
+def test_equal_recall_is_seven_in_ten_and_figure_1_shows_means(tmp_path):
+    store(tmp_path)
+    store(tmp_path, seed=1, test=RIGHT)
+    bars = [axis.patches[0].get_width() for axis in figures.error_rates(only_study(tmp_path)).axes]
+    assert bars == [0, 25, 25] and threshold_at_recall([1] * 20, range(20), RECALL) == 6
+
+
+def test_the_worst_errors_come_first():
+    rows = pd.DataFrame({"id": list("abcd"), "text": "", "label": [0, 0, 1, 1], "score": [0.6, 0.9, 0.4, 0.1]})
+    rows["flagged"] = rows["score"] >= 0.5
+    assert [mistakes.worst_errors(rows, label).index.tolist() for label in (0, 1)] == [["b", "a"], ["d", "c"]]
 
 
 def test_latex_marks_the_best_of_ours(tmp_path):

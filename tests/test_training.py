@@ -109,6 +109,7 @@ def test_a_method_changes_its_rows_and_reads_a_column(corpus, quick):
 def test_lambda_by_hand():
     assert adversary_weights(torch.tensor([0.1, 0.1, 0.2, 0.4])).tolist() == pytest.approx([1.5, 1.5, 2, 3])
     assert adversary_weights(torch.zeros(3)).tolist() == [1, 1, 1]
+    assert adversary_weights(torch.tensor([0.0, 0.1]), floor=0.2).tolist() == [1, 1.5]
 
 
 @settings(derandomize=True, deadline=None)

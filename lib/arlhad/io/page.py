@@ -8,7 +8,8 @@ from arlhad.io.storage import atomic
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: white; max-width: 1120px; margin: 1em auto }
 table { border-collapse: collapse; border: 0; font-size: 13px; margin: .6em 0 } img { max-width: 100% }
-td, th { border: 0; border-bottom: 1px solid #ddd; padding: 3px 9px; text-align: left; vertical-align: top }
+thead th { text-align: left !important } td, th { border: 0; border-bottom: 1px solid #ddd;
+  padding: 3px 9px; text-align: left; vertical-align: top }
 h1 { font-size: 1.5em } h2 { font-size: 1.2em; margin-top: 1.5em } pre { white-space: pre-wrap }
 .anchor-link { display: none }
 """

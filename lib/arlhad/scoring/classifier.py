@@ -23,7 +23,7 @@ from arlhad.runs.scores import rows_checksum, table_of, unseen_test_rows, with_s
 from arlhad.runs.store import find_or_make
 from arlhad.training import thresholds
 
-UNKNOWN_WINDOW = 24  # for a model of release 0.1, which does not say how long its training texts were
+UNKNOWN_WINDOW = 20  # for a model of release 0.1, which does not say how long its training texts were
 
 
 class Classifier:

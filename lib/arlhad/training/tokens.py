@@ -9,6 +9,8 @@ import numpy as np
 from arlhad.encoder.packing import Tokens
 from arlhad.errors import InputError
 
+DISCOUNT = 0.25
+SENTENCE = 9  # tokens: small windows overlap by at least so many
 Span = tuple[int, int]
 Edit = Literal["mask", "remove"]
 
@@ -36,9 +38,13 @@ class Windows:
     counts: np.ndarray  # [texts], the rows of `tokens` that each has
     long: int  # how many texts are over `max_length`
 
-    def highest(self, scores: np.ndarray) -> np.ndarray:
-        """From a score for each row, one for each text. A text is as hateful as its worst passage."""
-        return np.maximum.reduceat(scores, np.cumsum(self.counts) - self.counts) if len(scores) else scores
+    def highest(self, scores: np.ndarray, discount: float = DISCOUNT) -> np.ndarray:
+        """From a score for each row, one for each text: that of its worst window, with its odds over n^discount.
+
+        Among n windows, one scores high by chance far more often than a short text does.
+        """
+        top = np.maximum.reduceat(scores, np.cumsum(self.counts) - self.counts) if len(scores) else scores
+        return np.where(self.counts > 1, top / (top + (1 - top) * self.counts**discount), top).astype(scores.dtype)
 
 
 def windows(
@@ -59,7 +65,7 @@ def windows(
         for ids in _ids(tokenizer, texts[chunk], edit, spans[chunk]):
             width = min(size, room) if size and len(ids) > room else room
             end = max(len(ids) - width, 0) if size else 0
-            starts = [*range(0, end, (width + 1) // 2), end]
+            starts = [*range(0, end, max(min((width + 1) // 2, width - SENTENCE), 2)), end]
             rows += [head + ids[start : start + width] + tail for start in starts]
             counts.append(len(starts))
             long += len(ids) > room
@@ -68,8 +74,8 @@ def windows(
 
 
 def window_size(lengths: np.ndarray) -> int:
-    """A model finds hate best in a passage that is as long as the texts it learnt from."""
-    return max(int(np.median(lengths)), 8)
+    """A model finds hate best in a passage that is as long as the longer texts that it learnt from."""
+    return max(min(2 * int(np.median(lengths)), int(np.quantile(lengths, 0.95))), 8)
 
 
 def chunks(texts: Sequence[str], characters: int = 2**19) -> Iterator[slice]:
