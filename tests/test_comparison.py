@@ -231,6 +231,8 @@ def test_the_interval_covers_the_truth_and_is_not_idly_wide():
 @pytest.mark.parametrize("spread", [0.03, 0.1])
 @pytest.mark.parametrize(("seeds", "folds"), [(2, 1), (3, 1), (5, 1), (1, 10)])
 def test_coverage_at_length(seeds, folds, spread):
-    covered, clear = coverage(trials=500, seeds=seeds, folds=folds, spread=spread, resamples=100)
+    covered, clear = coverage(
+        trials=2000 if (seeds, spread) == (2, 0.1) else 500, seeds=seeds, folds=folds, spread=spread, resamples=100
+    )
     print(f"{seeds} seeds, {folds} folds, spread {spread}: covers {covered:.1%}, excludes 0 in {clear:.1%}")
     assert 0.93 <= covered <= 0.97

@@ -37,4 +37,5 @@ DIFFERENCES = {
     "reddit": "Without the full CAD file, our REDDIT holds posts labelled by their context, and the paper's does not.",
     "hateval": "Without its official files, our HatEval is TweetEval's, with 2,970 of the 3,000 test tweets.",
     "planted": "The corpus is synthetic: these numbers say nothing about real text.",
+    "planted-shifted": "The corpus is synthetic. Its planted words give hate away in training, and not in the test.",
 }

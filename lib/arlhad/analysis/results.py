@@ -59,18 +59,16 @@ class Results:
     @classmethod
     def of(cls, runs: Iterable[Run]) -> "Results":
         rows = pd.DataFrame([row for run in runs for row in _rows(run)])
-        again = (
-            rows["source"].groupby([rows[name] for name in ("study", "variant", "seed", "fold")]).transform("nunique")
-            > 1
-        )
-        rows.loc[again, ["variant", "code"]] = rows.loc[again, ["variant", "code"]].add(rows["source"][again], axis=0)
+        # Imported scores differ from seed to seed by nature, so only a second version of one seed is told apart.
+        same, found = ["study", "variant", "seed", "fold"], dict[tuple, dict[str, Run]]()
+        source = rows["source"].where(rows.groupby(same)["source"].transform("nunique") > 1, "")
+        rows = rows.assign(variant=rows["variant"] + source, code=rows["code"] + source)
         rank = rows["method"].map(lambda name: ORDER.index(name) if name in ORDER else len(ORDER))
         rows = rows.assign(rank=rank).sort_values(
             ["rank", "method", "seed", "fold", "stored"], ascending=[True] * 4 + [False]
         )
         # A copy of a run, or the same training scored once more, is not another seed. The newest stands for the rest,
         # and `scored_on` leads from it to every corpus that any of them was scored on.
-        same, found = ["study", "variant", "seed", "fold"], dict[tuple, dict[str, Run]]()
         for row in rows.itertuples():
             known = found.setdefault((row.study, row.variant, row.seed, row.fold), {})
             known |= {name: row.run for name in row.run.record["evaluation"]["others"] if name not in known}
@@ -236,8 +234,6 @@ def _rows(run: Run) -> Iterable[dict[str, Any]]:
         files,
         record.get("doubt") and record.get("trained", record["made"]),
     ]
-    # Imported scores differ from seed to seed by nature, so only a second version of one seed is told apart.
-    source = identity.get("source")
     corpus, split = scores["corpus"].to_numpy(), scores["split"].to_numpy()
     label, score, listed = (scores[name].to_numpy() for name in ("label", "score", "has_spurious"))
 
@@ -274,7 +270,7 @@ def _rows(run: Run) -> Iterable[dict[str, Any]]:
         "trainer": identity.get("training_code", "") if identity.get("model") else "",
         "made": record.get("trained", stored),
         "stored": stored,
-        "source": source,
+        "source": identity.get("source", ""),
         "computed_in": record.get("precision"),
         "settings": settings,
         "options": options,

@@ -51,10 +51,10 @@ def headline(results: Results) -> str:
     """Each study's headline and the paper's metrics, as plain text for a terminal."""
     shown = {"worst_fpr": "Worst-group FPR", "mean_f1": "its macro-F1"} | titled("macro_f1", "fnr", "gap")
     parts = [
-        f"{s.title}\n{summary(s.chosen, {'label': ''}, shown).rename_axis(None).to_string()}" for s in results.studies()
+        f"{s.title}\n{summary(s.chosen, {'short': ''}, shown).rename_axis(None).to_string()}" for s in results.studies()
     ]
     parts.append("The first two figures are means over recalls of 0.5 to 0.9. The rest are at the threshold.")
-    notes = [papers.DIFFERENCES["planted"]] * ("planted" in set(results.rows["dataset"]))
+    notes = [note for name, note in papers.DIFFERENCES.items() if "planted" in name in set(results.rows["dataset"])]
     return "\n\n".join(parts + notes + results.warnings)
 
 
@@ -153,7 +153,7 @@ def table_1(corpora: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     for name, corpus in corpora.items():
         sizes = [int((corpus["split"] == split).sum()) for split in ("train", "validation", "test")]
         ratio, words = 1 / corpus["label"].mean() - 1, corpus["text"].str.split().str.len().mean()
-        lines[name, "synthetic" if name == "planted" else "ours"] = [*sizes, f"1:{ratio:.1f}", round(words)]
+        lines[name, "synthetic" if name.startswith("planted") else "ours"] = [*sizes, f"1:{ratio:.1f}", round(words)]
         if name in papers.ARLHAD_TABLE_1.index and "planted" not in corpora:
             lines[name, "paper"] = papers.ARLHAD_TABLE_1.loc[name].tolist()
     index = pd.MultiIndex.from_tuples(lines, names=["Corpus", "From"])

@@ -16,17 +16,19 @@ UNCLEAR = ["are here again", "never change", "are everywhere now", "keep to them
            "have their ways"]  # fmt: skip
 
 
-def planted(texts: int = 1500, seed: int = 0) -> pd.DataFrame:
+def planted(texts: int = 1500, seed: int = 0, shifted: bool = False) -> pd.DataFrame:
     """A fifth of the texts are hostile, and most of those name a group or a topic, as few others do.
 
     Some texts of each class say something that could be either. There the planted words are the
-    only hint, so a classifier that takes it flags harmless texts which hold them.
+    only hint, so a classifier that takes it flags harmless texts which hold them. If `shifted`, the hint
+    is worth nothing in the test split.
     """
     draw, rows = random.Random(seed), dict[str, int]()
     while len(rows) < texts:
         label = int(len(rows) % 5 == 0)
-        subject = f"the {draw.choice(GROUPS)}" if draw.random() < (0.8 if label else 0.15) else draw.choice(OTHERS)
-        place = draw.choice(TOPICS if draw.random() < (0.5 if label else 0.12) else PLACES)
+        tied = label and not (shifted and len(rows) // 5 % 10 >= 7)
+        subject = f"the {draw.choice(GROUPS)}" if draw.random() < (0.8 if tied else 0.15) else draw.choice(OTHERS)
+        place = draw.choice(TOPICS if draw.random() < (0.5 if tied else 0.12) else PLACES)
         says = draw.choice(UNCLEAR if draw.random() < 0.35 else HOSTILE if label else HARMLESS)
         rows.setdefault(f"{subject} {draw.choice(['at', 'by', 'near', 'from'])} the {place} {says}", label)
     split = ["train"] * 6 + ["validation"] * 1 + ["test"] * 3

@@ -162,6 +162,7 @@ class Corpus:
 
 CORPORA = {
     "planted": Corpus(planted, "none", words="planted"),
+    "planted-shifted": Corpus(lambda: planted(shifted=True), "none", words="planted"),
     "stormfront": Corpus(stormfront, "stormfront"),
     "gab": Corpus(gab, "ramponi", optional=(GAB_ANNOTATIONS,)),
     "reddit": Corpus(reddit, "reddit", optional=(CAD_FULL,)),

@@ -30,7 +30,9 @@ def describe_model(folder: Path, record: dict[str, Any], scores: pd.DataFrame) -
     sizes = "\n".join(f"| {split} | {n['texts']} | {n['positive']} |" for split, n in record["data"]["splits"].items())
     method, dataset, base = map(for_markdown, (given["method"], Path(given["dataset"]).name, Path(given["model"]).name))
     by_words = record["data"]["reference_group"] is None
-    synthetic = " The corpus is synthetic: the model is of no use on real text." * (dataset == "planted")
+    synthetic = " The corpus is synthetic: the model is of no use on real text." * (
+        given["dataset"] in ("planted", "planted-shifted")
+    )
     (folder / "README.md").write_text(
         f"""---
 library_name: transformers

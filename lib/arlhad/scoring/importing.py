@@ -115,8 +115,15 @@ def _store(
         "source": source,
     }
 
-    def make(folder: Path, *_: Any) -> dict[str, Any]:
-        scores = scored(table)
+    def make(folder: Path, _: Path, alike: list[Run]) -> dict[str, Any]:
+        same = [
+            run for run in alike if run.record["evaluation"] | {"threshold": settings.threshold} == record["evaluation"]
+        ]
+        scores = (
+            same[0].scores.assign(corpus=table["corpus"])
+            if same and len(same[0].scores) == len(table)
+            else scored(table)
+        )
         validation = scores[scores["split"] == "validation"]
         if isinstance(settings.threshold, str) and validation.empty:
             raise InputError(
