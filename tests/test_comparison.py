@@ -152,13 +152,13 @@ def test_a_metric_of_the_users_gets_the_intervals_of_ours(tmp_path):
 
 
 def test_folds_are_paired_replicates(tmp_path):
-    theirs = [SOME, SOME[::-1], [1] * 8]  # their false positive rates are 2, 2 and 6 in 6
+    theirs = [SOME, SOME[::-1], [1] * 8]  # their false positive rates are 2, 1 and 6 in 6
     for fold, scores in enumerate(theirs):
         for method, test in [("rw", scores), ("ldam", RIGHT)]:
             store(tmp_path, method, test=test, folds=3, fold=fold, data=f"split {fold}")
     found = Bootstrap(only_study(tmp_path).chosen).difference("rw", "ldam", "fpr")
     assert (found.low, found.high) == pytest.approx(
-        tuple(ttest_1samp([2 / 6, 2 / 6, 1], 0).confidence_interval())
+        tuple(ttest_1samp([2 / 6, 1 / 6, 1], 0).confidence_interval())
     ) and found.seeds == 3
 
 

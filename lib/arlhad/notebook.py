@@ -73,11 +73,10 @@ def check_parameters(namespace: dict[str, Any], also: Any = ()) -> None:
         for name in set().union(*(cells[at] for at in versions)) - since:
             namespace.pop(name, None)  # its line was deleted
         refuse_near_misses(sorted(cells[versions[-1]]), {*also, *OUR_OPTIONS}, namespace)
-    later = "".join(history[-1:])  # a notebook of the user's may want its lists as they are
-    for name in (
-        name for name in SEVERAL if isinstance(namespace.get(name), str) or (name in namespace and ".split(" in later)
-    ):
-        namespace[name] = ",".join(listed(namespace[name]))
+    splits = ".split(" in history[-1] or not history[-1]  # a notebook of the user's may want its lists as they are
+    for name in SEVERAL:
+        if isinstance(namespace.get(name), str) or (name in namespace and splits):
+            namespace[name] = ",".join(listed(namespace[name]))
 
 
 def read_settings(namespace: dict[str, Any], kind: type[P]) -> P:

@@ -53,7 +53,7 @@ def retrain(settings: RetrainSettings | None = None, **changes: Any) -> Path:
 
 def retraining_code() -> str:
     """The checksum of all of the library that a retraining reaches."""
-    return Reach().of(_retrain, patches())
+    return Reach(library=True).of(_retrain, patches())
 
 
 def read_retraining(folder: Path) -> dict[str, Any]:

@@ -34,6 +34,7 @@ OPENERS: dict[str, Any] = {
     **dict.fromkeys(("", ".json", ".jsonl", ".ndjson"), lambda path: path.open("rb")),
 }
 DAMAGE: Any = (EOFError, OSError, lzma.LZMAError, pyzstd.ZstdError, isal_zlib.error)
+UNREADABLE = (msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError)
 NULL = msgspec.Raw(b"null")
 
 
@@ -189,7 +190,7 @@ def _extract(dump: Path, part: Path, names: list[str], until: date, authors: boo
                 try:
                     text, when = unescape(_text(comment.body)), int(float(_value(comment.created_utc)))
                     author = _value(comment.author) and _text(comment.author) if authors else None
-                except (ValueError, TypeError, OverflowError):
+                except UNREADABLE:
                     lines["damaged"] += 1
                     continue
                 removed = text.strip() in ("[deleted]", "[removed]", "")
@@ -230,7 +231,7 @@ def _blocks(dump: Path, lines: Counter[str]) -> Iterator[bytes]:
 def _decode(block: bytes, lines: Counter[str]) -> list[Comment]:
     try:
         comments = DECODER.decode_lines(block)
-    except (ValueError, RecursionError):
+    except UNREADABLE:
         each = [_decode_line(line) for line in block.split(b"\n") if line.strip()]
         comments = [comment for comment in each if comment is not None]
         lines.update(dict.fromkeys(["read", "damaged"], len(each) - len(comments)))
@@ -241,10 +242,10 @@ def _decode(block: bytes, lines: Counter[str]) -> list[Comment]:
 def _decode_line(line: bytes) -> Comment | None:
     try:
         return DECODER.decode(line)
-    except (ValueError, RecursionError):
+    except UNREADABLE:
         try:  # msgspec refuses half an emoji, which old comments hold and json accepts
             return DECODER.decode(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))
-        except (ValueError, RecursionError):
+        except UNREADABLE:
             return None
 
 

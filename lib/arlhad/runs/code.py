@@ -50,9 +50,10 @@ def same_arithmetic(checksum: str) -> str:
 
 
 class Reach:
-    """Walks values, and keeps what it learns on the way."""
+    """Walks values, and keeps what it learns on the way. For the `library`, every installed package counts by name."""
 
-    def __init__(self) -> None:
+    def __init__(self, library: bool = False) -> None:
+        self.library = library
         self.options: dict[str, Scalar] = {}  # plain variables of a notebook, which count by name and value
         self.doubts: list[str] = []
         self.strings: set[str] = set()  # any of which may name a file
@@ -138,7 +139,8 @@ class Reach:
     def _outside(self, module: str, name: str = "") -> Any:
         package = module.partition(".")[0]
         self._names |= {package} & {*READ_UNSEEN, *BY_NAME} - {"inspect"}
-        return [package, name, None if package in (*COMMON, "arlhad", *sys.stdlib_module_names) else _files(package)]
+        by_name = self.library or package in (*COMMON, "arlhad", *sys.stdlib_module_names)
+        return [package, name, None if by_name else _files(package)]
 
     def _members(self, kind: type, defaults: bool = True) -> Any:
         module = sys.modules.get(kind.__module__)
@@ -169,7 +171,7 @@ class Reach:
         tree, steps = source.syntax(function), source.instructions(code)
         visible = {s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         reads = {name: v[name] for v in (vars(builtins), scope) for name in sorted(visible) if name in v} | closed
-        imported = list(_imports(steps, scope))
+        imported = list(_imports(steps, scope, whose == "ours" and self.library))
         if whose == "users":
             self._names |= {
                 part for s in steps if isinstance(s.argval, str) and s.opname != "LOAD_CONST" for part in _mentions(s)
@@ -263,13 +265,13 @@ def _used_whole(tree: Any) -> set[str]:
     return {n.id for part in body for n in ast.walk(part) if isinstance(n, ast.Name) and id(n) not in dotted}
 
 
-def _imports(steps: list[Any], scope: Mapping[str, Any]) -> Iterator[tuple[ModuleType, bool]]:
+def _imports(steps: list[Any], scope: Mapping[str, Any], only_ours: bool) -> Iterator[tuple[ModuleType, bool]]:
     """Imports now what a function will import, unless it is common, and says whether that is bound as a module."""
     steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
     for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname == "IMPORT_NAME" and (
-            level.argval or step.argval.partition(".")[0] not in (*COMMON, *sys.stdlib_module_names)
-        ):
+        package = step.argval.partition(".")[0] if step.opname == "IMPORT_NAME" else None
+        wanted = package == "arlhad" or not (only_ours or package in (*COMMON, *sys.stdlib_module_names))
+        if package is not None and (level.argval or wanted):
             try:
                 module = __import__(step.argval, dict(scope), None, names.argval, level.argval)
             except ImportError:

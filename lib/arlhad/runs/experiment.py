@@ -98,7 +98,9 @@ def train(method: Method | str, corpus: pd.DataFrame, settings: Settings | None 
 
 def training_code(with_encoder: bool = True) -> str:
     """The checksum of all of the library that a training reaches."""
-    return Reach().of(*([fitting.fine_tune, patches()] if with_encoder else [fitting.fit_estimator]), with_scores)
+    return Reach(library=True).of(
+        *([fitting.fine_tune, patches()] if with_encoder else [fitting.fit_estimator]), with_scores
+    )
 
 
 def _resolved(method: Method, corpus: pd.DataFrame, settings: Settings) -> tuple[Settings, Path | None]:
@@ -136,7 +138,7 @@ def _identity(
         "tokenizer": model and hub.tokenizer_digest(model),
         "data": rows_checksum(corpus),
         "columns": checksum(corpus, *columns) if columns else None,
-        "word_list": Reach().of(groups.words.checksum, Groups.of, WordList.matches) if reads_list else None,
+        "word_list": Reach(library=True).of(groups.words.checksum, Groups.of, WordList.matches) if reads_list else None,
     }
 
 
