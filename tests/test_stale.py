@@ -167,6 +167,12 @@ def test_a_cells_plain_variables_are_options():
     assert found[1][1] == {"name": "m", "edit": None, "average": False, "gamma": 3, "epochs": 3}
 
 
+def test_a_checksum_is_the_same_in_every_process():
+    script = "from arlhad.runs.code import Reach; from arlhad.data import words; print(Reach().of(words.WordList))"
+    seeds = [os.environ | {"PYTHONHASHSEED": seed} for seed in "1234"]
+    assert len({subprocess.check_output([sys.executable, "-c", script], env=env) for env in seeds}) == 1
+
+
 def test_edits_to_the_library(tmp_path, tiny):
     shutil.copytree(ROOT / "lib/arlhad", library := tmp_path / "arlhad", ignore=shutil.ignore_patterns("__pycache__"))
     script = f"""

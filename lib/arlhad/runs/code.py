@@ -120,6 +120,8 @@ class Reach:
             if origin(getattr(sys.modules.get(value.__module__), "__file__", "")) == "users":
                 value.cache_clear()
             return walk(value.__wrapped__)
+        if kind.__name__ == "Pattern" and hasattr(value, "flags"):  # its compiled form differs between processes
+            return [repr(value.pattern), value.flags]
         if kind.__module__.startswith("torch") and hasattr(value, "data_ptr"):
             return [str(value.dtype), value.requires_grad, walk(value.detach().cpu().double().numpy())]
         parts = copyreg.dispatch_table.get(kind, lambda thing: thing.__reduce_ex__(4))(value)  # type: ignore[attr-defined]
