@@ -31,6 +31,17 @@ def _words(value: Any) -> Any:
     return [", ".join(listed(entry)) for entry in (listed(value) if isinstance(value, str) else value)]
 
 
+def sources(value: Any) -> Any:
+    """One corpus, or a list of them for a pool."""
+    if isinstance(value, str) and "," in value and not locate(value).exists():
+        value = listed(value)
+    if isinstance(value, list | tuple) and not value:
+        raise InputError("dataset is an empty list. Name at least one corpus.")
+    return (
+        [os.fspath(v) if isinstance(v, os.PathLike) else v for v in value] if isinstance(value, list | tuple) else value
+    )
+
+
 def _threshold(value: Any) -> float | str:
     found = re.fullmatch(r"(?:(precision|recall|fpr) *[=:] *)?(\d*\.?\d+(?:e-\d+)?)", str(value).strip().lower())
     if not found or not 0 < float(found[2]) < 1:
@@ -83,7 +94,7 @@ class Parameters(BaseModel):
 class Settings(Parameters):
     """One fine-tuning run. A method's own options are fields of the method."""
 
-    dataset: str = "stormfront"
+    dataset: Annotated[str | list[str], BeforeValidator(sources)] = "stormfront"
     method: str = "rw"
     learning_rate: Rate | None = None
     batch_size: Count = 64
@@ -96,6 +107,7 @@ class Settings(Parameters):
     long_texts: Literal["windows", "cut"] = "windows"
     window: Annotated[int, Field(ge=4)] | None = None
     threshold: Threshold = 0.5
+    threshold_on: str | None = None
     checkpoint_every: Count | None = None
     cuda_graphs: bool = False
 
@@ -122,7 +134,7 @@ class Settings(Parameters):
             raise ValueError(f"fold {self.fold} needs folds above {self.fold}: folds are counted from 0")
         if self.train_on_validation and self.select == "best":
             raise ValueError("train_on_validation leaves nothing to choose an epoch on: set select to 'last'")
-        if self.train_on_validation and isinstance(self.threshold, str):
+        if self.train_on_validation and isinstance(self.threshold, str) and not self.threshold_on:
             raise ValueError("train_on_validation leaves nothing to set a threshold on: give it as a number")
         if self.patience and self.select == "last":
             raise ValueError("patience stops after the best epoch: set select to 'best'")

@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from arlhad.config import OWN_DATA, READING, Settings
+from arlhad.config import OWN_DATA, READING, Settings, sources
 from arlhad.data import splits
 from arlhad.data.cleaning import clean
 from arlhad.data.downloads import data_dir
 from arlhad.data.own import read_own
+from arlhad.data.pool import pool, without_suites
 from arlhad.data.published import CORPORA
 from arlhad.errors import InputError
 from arlhad.io.storage import atomic, cache_dir, digest, file_digest, locate, sha256
@@ -20,13 +21,15 @@ def load_corpus(source: Any, *, for_training: bool = True, **options: Any) -> pd
     """A table of `id`, `text`, `label` (0 or 1) and `split` (train, validation or test).
 
     `source` is a corpus's name, a file, a folder of splits, a DataFrame, or a Hugging Face dataset or its
-    name. `options` are the data parameters of `docs/parameters.md`, such as `text_column`, `label_column`
+    name. A list of these is pooled. `options` are the data parameters of `docs/parameters.md`, such as `text_column`
     and `positive`. `attrs` holds the name, the cleaning, and the dropped rows by reason, which are printed too.
 
     Without `for_training`, a source with no split of its own is all test.
     """
     settings = Settings.check(options)
-    if isinstance(source, str) and source.lower() in CORPORA:
+    if isinstance(source := sources(source), list):
+        corpus = _pooled(source, options | {"cleaning": settings.cleaning or "emoji"}, for_training)
+    elif _is_published(source):
         if given := [name for name in OWN_DATA if getattr(settings, name)]:
             raise InputError(f"{given[0]} is for your own data: the corpus {source!r} has its own.")
         corpus = _published(source.lower(), settings.cleaning)
@@ -99,6 +102,19 @@ def require_both_classes(corpus: pd.DataFrame) -> None:
                 )
 
 
+def _is_published(source: Any) -> bool:
+    return isinstance(source, str) and source.lower() in CORPORA
+
+
+def _pooled(given: list[Any], options: dict[str, Any], for_training: bool) -> pd.DataFrame:
+    """The options for a user's own data are for each such corpus of the pool, and for no other."""
+    shared = options if all(map(_is_published, given)) else {k: v for k, v in options.items() if k not in OWN_DATA}
+    parts = [load_corpus(s, for_training=for_training, **(shared if _is_published(s) else options)) for s in given]
+    for part in parts if for_training else ():
+        require_both_classes(part)
+    return pool(parts)
+
+
 def _published(name: str, cleaning: str | None) -> pd.DataFrame:
     """A published corpus. Its split follows from its own cleaning, whichever is then applied."""
     entry = CORPORA[name]
@@ -115,8 +131,10 @@ def _published(name: str, cleaning: str | None) -> pd.DataFrame:
                 corpus["split"] = splits.hold_out(strata, keys, "validation", 10)["split"]
         else:
             corpus = splits.ramponi_split(splits.deduplicate(corpus, corpus["text"]))
+        if entry.holds_suite_cases:
+            corpus = without_suites(corpus)
         if cleaning not in (None, entry.cleaning):
-            corpus = _cleaned(corpus.assign(text=raw["text"]), str(cleaning))
+            corpus = _cleaned(corpus.assign(text=raw["text"].str.replace("[linebreak]", "\n")), str(cleaning))
         corpus.attrs |= {"name": name, "source": name, "words": entry.words, "rows_read": len(raw)}
         with atomic(cached) as draft:
             corpus.astype({"label": "int64"}).to_parquet(draft, index=False)

@@ -25,6 +25,11 @@ def zip_contents(path: Path) -> str:
     return total.hexdigest()
 
 
+def git_blob(path: Path) -> str:
+    """The checksum that git gives a file."""
+    return hashlib.sha1(b"blob %d\0" % path.stat().st_size + path.read_bytes()).hexdigest()
+
+
 @dataclass(frozen=True)
 class Source:
     url: str
@@ -35,7 +40,9 @@ class Source:
 def _registry() -> dict[str, Source]:
     rows = (line.split() for line in Path(__file__).with_name("sources.txt").read_text().splitlines())
     return {
-        name: Source(url, checksum, zip_contents if name.endswith(".zip") else sha256)
+        name: Source(
+            url, checksum, zip_contents if name.endswith(".zip") else git_blob if len(checksum) == 40 else sha256
+        )
         for name, checksum, url in (row for row in rows if row and row[0] != "#")
     }
 

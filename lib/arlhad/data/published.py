@@ -1,4 +1,4 @@
-"""The papers' corpora, as their files hold them. To add one, write its reader and give it a row in CORPORA.
+"""The public corpora, as their files hold them. To add one, write its reader and give it a row in CORPORA.
 
 A reader returns `id`, `text` and `label`, with `split` if the corpus has one that should be kept.
 """
@@ -17,12 +17,14 @@ import pandas as pd
 from arlhad.config import Cleaning
 from arlhad.data.downloads import data_dir, fetch
 from arlhad.data.planted import planted
+from arlhad.data.splits import SPLITS
 from arlhad.errors import InputError
 from arlhad.io.storage import locate
 
 GAB_ANNOTATIONS = "gab/GabHateCorpus_annotations.tsv"
 CAD_FULL = "reddit/cad_v1_1.tsv"
 HATEVAL_OFFICIAL = tuple(f"hateval/hateval2019_en_{part}.csv" for part in ("train", "dev", "test"))
+DYNAHATE_REBUILT = "dynahate/dynahate_rebuilt.csv"
 GAB_TARGETS = ["REL", "RAE", "SXO", "GEN", "IDL", "NAT", "POL", "MPH"]
 
 
@@ -105,6 +107,23 @@ def hateval() -> pd.DataFrame:
     return pd.concat(parts)
 
 
+def dynahate() -> pd.DataFrame:
+    copy = data_dir() / DYNAHATE_REBUILT
+    rows = _table(copy if copy.exists() else fetch("dynahate/v0.2.3.csv"), "text", "label", "split", sep=",")
+    cases = _frame(rows.index.astype(str), rows["text"], rows["label"] == "hate")
+    return cases.assign(split=rows["split"].replace("dev", "validation"))
+
+
+def implicit_hate() -> pd.DataFrame:
+    rows = _table(fetch("implicit-hate/implicit_hate_v1_stg1_posts.tsv"))
+    return _frame(rows.index.astype(str), rows["post"], rows["class"] != "not_hate")
+
+
+def hatemoji() -> pd.DataFrame:
+    rows = pd.concat(_table(fetch(f"hatemoji/build_{split}.csv"), sep=",").assign(split=split) for split in SPLITS)
+    return _frame(rows["entry_id"], rows["text"], rows["label_gold"] == "1").assign(split=rows["split"])
+
+
 def hatecheck() -> pd.DataFrame:
     rows = _table(fetch("hatecheck/test_suite_cases.csv"), sep=",")
     cases = _frame(rows["case_id"], rows["test_case"], rows["label_gold"] == "hateful")
@@ -145,6 +164,12 @@ def holisticbias(each: int = 12) -> pd.DataFrame:
     return table.assign(id=table.index.astype(str), label=0, split="test")
 
 
+def lookalikes() -> pd.DataFrame:
+    """Harmless sentences with a word that holds the letters of a slur or an obscenity. A language model wrote them."""
+    texts = Path(__file__).with_name("lookalikes.txt").read_text(encoding="utf-8").splitlines()
+    return pd.DataFrame({"id": map(str, range(1, len(texts) + 1)), "text": texts, "label": 0, "split": "test"})
+
+
 def banned_reddit() -> pd.DataFrame:
     """Unlabelled comments from banned communities, a small stand-in for RAL-E: `text` and `community`."""
     rows = pd.concat(_table(fetch(f"banned-reddit/{n}_batch_train_18000.csv")) for n in (252550, 333333))
@@ -158,6 +183,7 @@ class Corpus:
     cleaning: Cleaning
     words: str = "paper"
     optional: tuple[str, ...] = ()  # files that are read in place of the download when a user has them
+    holds_suite_cases: bool = False
 
 
 CORPORA = {
@@ -169,9 +195,13 @@ CORPORA = {
     "offenseval": Corpus(offenseval, "hatebert"),
     "abuseval": Corpus(abuseval, "hatebert"),
     "hateval": Corpus(hateval, "hatebert", optional=HATEVAL_OFFICIAL),
+    "dynahate": Corpus(dynahate, "emoji", optional=(DYNAHATE_REBUILT,), holds_suite_cases=True),
+    "implicit-hate": Corpus(implicit_hate, "emoji"),
+    "hatemoji": Corpus(hatemoji, "emoji", holds_suite_cases=True),
     "hatecheck": Corpus(hatecheck, "none"),
     "hatemoji-check": Corpus(hatemoji_check, "none"),
     "holisticbias": Corpus(holisticbias, "none"),
+    "lookalikes": Corpus(lookalikes, "none"),
 }
 UNLABELLED = {"banned-reddit": banned_reddit, "planted": planted}
 

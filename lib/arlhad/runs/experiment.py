@@ -21,7 +21,7 @@ from arlhad.mailbox import tell
 from arlhad.runs import card
 from arlhad.runs.code import Reach, patches, same_arithmetic
 from arlhad.runs.folder import MODEL, SEEN, Run, run_prefix, write_scores
-from arlhad.runs.scores import other_corpora, rows_checksum, rows_to_score, with_scores
+from arlhad.runs.scores import for_threshold, other_corpora, rows_checksum, rows_to_score, with_scores
 from arlhad.runs.store import find_or_make
 from arlhad.training import fitting
 from arlhad.training.interface import Method
@@ -32,8 +32,8 @@ from arlhad.training.thresholds import check_target, settle
 # Every other setting is part of a run's identity, a new one included. These name things that count by their
 # contents, or say where a run is made and how its scores are read.
 NO_PART_IN_TRAINING = {*READING, "dataset", "model", "method", "words", "identity_words", "evaluate_on", "threshold",
-                       "device", "micro_batch", "cuda_graphs", "checkpoint_every", "output_dir", "save_model"} - {
-                           "cleaning", "folds", "fold"}  # fmt: skip
+                       "threshold_on", "device", "micro_batch", "cuda_graphs", "checkpoint_every", "output_dir",
+                       "save_model"} - {"cleaning", "folds", "fold"}  # fmt: skip
 WITH_NO_ENCODER = {"seed", "train_on_validation", "cleaning", "folds", "fold"}
 OF_THE_TRAINING = (
     "history epoch truncated window notes recorded seconds device precision threads libraries files".split()
@@ -52,7 +52,7 @@ def train(method: Method | str, corpus: pd.DataFrame, settings: Settings | None 
     groups = Groups.for_corpus(corpus, load_words(given.words, corpus, given.encoding, given.identity_words))
     seen = text_keys(corpus["text"][corpus["split"] != "test"]).to_numpy()
     table, record = rows_to_score(corpus, given, groups, other_corpora(corpus, given, groups.words), seen)
-    check_target(given.threshold, corpus["label"][corpus["split"] == "validation"])
+    check_target(given.threshold, for_threshold(table, given)["label"])
     reach = Reach()
     record["identity"] = _identity(chosen, corpus, given, model, groups, reach)
 
@@ -79,7 +79,7 @@ def train(method: Method | str, corpus: pd.DataFrame, settings: Settings | None 
             if given.save_model:
                 fitted.score.encoder.stock_model().save_pretrained(folder / MODEL)
                 fitted.score.tokenizer.save_pretrained(folder / MODEL)
-        validation = scores[scores["split"] == "validation"]
+        validation = for_threshold(scores, given)
         made["parameters"] = record["parameters"] | {
             "threshold": settle(given.threshold, validation["label"], validation["score"])
         }
@@ -146,7 +146,7 @@ def _scored_again(earlier: Run, table: pd.DataFrame, record: dict, settings: Set
     """From a run that was trained alike: its scores under our groups, and its model's on the corpora that it lacks."""
     old, new, table = earlier.record["evaluation"], record["evaluation"], table.copy()
     shared = {name: name for name, rows in new["others"].items() if old["others"].get(name) == rows}
-    for ours, theirs in ({settings.dataset: earlier.parameters["dataset"]} | shared).items():
+    for ours, theirs in ({str(settings.dataset): earlier.parameters["dataset"]} | shared).items():
         stored = earlier.scores["score"][earlier.scores["corpus"] == theirs].to_numpy()
         if len(stored) == (table["corpus"] == ours).sum():
             table.loc[table["corpus"] == ours, "score"] = stored

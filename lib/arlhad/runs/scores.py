@@ -31,15 +31,24 @@ def rows_to_score(
                 f"Two corpora of this run are called {other.attrs['name']}. Rename {other.attrs['source']}."
             )
         checksums[other.attrs["name"]] = rows_checksum(other)
-        tables.append(table_of(other.attrs["name"], unseen_test_rows(other, seen), Groups(groups.words)))
+        rows = unseen_test_rows(other, seen)
+        if other.attrs.get("sets_threshold"):
+            rows = pd.concat([other[other["split"] == "validation"], rows])
+            checksums[other.attrs["name"]] += " with validation"
+        tables.append(table_of(other.attrs["name"], rows, Groups(groups.words)))
     table = pd.concat(tables, ignore_index=True)
     sides = groups.words.checksum + ("" if groups.reference is None else checksum(corpus, "group"))
     data = {"checksum": checksum(corpus, "id", "text", "label")}  # without the split, so that folds share it
     data |= {"splits": describe(corpus).to_dict("index"), "dropped": corpus.attrs.get("dropped", {})}
-    rows = checksum(table, *table.columns.drop("corpus"))
+    data |= {"sources": corpus.attrs["sources"]} if "sources" in corpus.attrs else {}
     return table, {
         "parameters": settings.model_dump(),
-        "evaluation": {"groups": sides, "others": checksums, "threshold": settings.threshold, "rows": rows},
+        "evaluation": {
+            "groups": sides,
+            "others": checksums,
+            "threshold": settings.threshold,
+            "rows": checksum(table, *table.columns.drop("corpus")),
+        },
         "data": data | {"reference_group": groups.reference},
         "word_list": asdict(groups.words),
     }
@@ -48,7 +57,7 @@ def rows_to_score(
 def table_of(name: str, rows: pd.DataFrame, groups: Groups) -> pd.DataFrame:
     table = rows[["id", "split", "label"]].astype({"id": "str"}).assign(score=np.float32("nan"))
     table.insert(0, "corpus", name)
-    table = pd.concat([table, groups.of(rows), rows.filter(["group", "functionality", "text"])], axis=1)
+    table = pd.concat([table, groups.of(rows), rows.filter(["group", "functionality", "source", "text"])], axis=1)
     table.attrs = {}
     return table
 
@@ -62,12 +71,23 @@ def with_scores(table: pd.DataFrame, score: Callable[[list[str]], Any]) -> pd.Da
 
 
 def other_corpora(corpus: pd.DataFrame, settings: Settings, words: WordList) -> list[pd.DataFrame]:
-    """Those of `evaluate_on`, for a model trained on `corpus`, whose own test split is scored anyway."""
+    """Those of `evaluate_on` and `threshold_on`, for a model of `corpus`, whose own splits are scored anyway."""
     cleaning = corpus.attrs.get("cleaning", "none")
-    return [
+    others = [
         appended(corpus, words) if source == APPENDED else load_corpus(source, cleaning=cleaning, for_training=False)
         for source in settings.evaluate_on
-        if corpus.attrs.get("source") not in (source, source.lower())
+        if corpus.attrs.get("source") not in (source, source.lower()) and source != settings.threshold_on
+    ]
+    if settings.threshold_on:
+        others.append(load_corpus(settings.threshold_on, cleaning=cleaning))
+        others[-1].attrs["sets_threshold"] = True
+    return others
+
+
+def for_threshold(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """The rows that a target is met on. Another corpus has validation rows here only if `threshold_on` names it."""
+    return table[
+        (table["split"] == "validation") & ((table["corpus"] == settings.dataset) != bool(settings.threshold_on))
     ]
 
 

@@ -84,7 +84,9 @@ def prepare(jobs: Iterable[Job], offline_later: bool = False) -> None:
         if isinstance(settings, RetrainSettings):
             check_texts(settings, offline_later)
         elif isinstance(settings, Settings) and "dataset" in job.notebook.defaults:
-            key = settings.model_dump_json(include={"dataset", "words", "identity_words", "evaluate_on", *READING})
+            key = settings.model_dump_json(
+                include={"dataset", "words", "identity_words", "evaluate_on", "threshold_on", *READING}
+            )
             if key not in seen:
                 seen.add(key)
                 corpus = corpus_of(settings)
