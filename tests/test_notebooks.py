@@ -50,6 +50,8 @@ def nbval(name, folder, parameters, first=""):
 def test_nbval(name, tiny, corpus, tmp_path):
     corpus.drop(columns="split").to_csv(tmp_path / "mine.csv", index=False)
     training = {"model": str(tiny), "epochs": 1, "dataset": "planted"}
+    corpus.assign(text="well " + corpus["text"]).to_csv(tmp_path / "other.csv", index=False)
+    pool = {"dataset": ["planted", "other.csv"], "threshold_on": None, "evaluate_on": [], "rival": None}
     reference = ROOT / "outputs" / "reference"
     parameters = {
         "01": {"datasets": "planted"},
@@ -58,9 +60,13 @@ def test_nbval(name, tiny, corpus, tmp_path):
         "04": {"output_dir": str(reference / "arlhad"), "report_dir": "report"},
         "05": {"model": str(tiny), "texts": "planted", "max_steps": 3},
         "06": {"output_dir": str(reference / "hatebert-small"), "report_dir": "report"},
-        "07": training | {"dataset": "mine.csv", "methods": ["tfidf", "rw"], "threshold": "recall=0.7"},
+        "07": training
+        | {"dataset": "mine.csv", "methods": ["tfidf", "rw"], "threshold": "recall=0.7"}
+        | {"start": str(ROOT / "tests/released/run")},
         "08": training | {"method": "jtt"},
         "09": training,
+        "11": training | pool | {"swap": True, "named": 0.1, "adversary": True, "strength": 1.0},
+        "12": training | {"start": str(ROOT / "tests/released/run"), "sizes": [200], "seeds": [0]},
     }[name[:2]]
     result = nbval(name, tmp_path, parameters, first=NO_TORCH if name[:2] in ("04", "06") else "")
     assert result.returncode == 0, result.stdout

@@ -203,6 +203,21 @@ CORPORA = {
     "holisticbias": Corpus(holisticbias, "none"),
     "lookalikes": Corpus(lookalikes, "none"),
 }
+TERMS = {  # for a model's card: the makers, the licence, and what counts as hateful
+    "stormfront": ("de Gibert et al., 2018", "CC BY-SA 3.0 ES", "A deliberate attack on a group for its identity"),
+    "gab": ("Kennedy et al., 2020", "CC BY 4.0, as reported", "Degrading a group, or calling for violence on it"),
+    "reddit": ("Vidgen et al., 2021", "CC BY 4.0, as reported", "Abuse that is aimed at an identity"),
+    "offenseval": ("Zampieri et al., 2019", "None stated", "Any offence, swearing included"),
+    "abuseval": ("Caselli et al., 2020", "CC BY-NC-SA 4.0", "Abuse of any kind, open or implied"),
+    "hateval": ("Basile et al., 2019", "CC BY-NC 4.0", "Hate against immigrants or women"),
+    "dynahate": (
+        "Vidgen et al., 2021",
+        "CC BY 4.0, as reported",
+        "Abuse of a group, written to fool a model",
+    ),
+    "implicit-hate": ("ElSherief et al., 2021", "CC BY 4.0", "Hate in tweets, most of it coded or implied"),
+    "hatemoji": ("Kirk et al., 2022", "CC BY 4.0", "Hate that is said with emoji, written to fool a model"),
+}
 UNLABELLED = {"banned-reddit": banned_reddit, "planted": planted}
 
 

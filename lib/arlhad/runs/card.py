@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from arlhad.data.published import TERMS
 from arlhad.io.markup import for_markdown
 from arlhad.training.confusion import Confusion
 
@@ -21,10 +22,15 @@ def describe_model(folder: Path, record: dict[str, Any], scores: pd.DataFrame) -
 
     test = scores[(scores["corpus"] == given["dataset"]) & (scores["split"] == "test")]
     sides = {"all": test, "without": test[~test["has_spurious"]], "with": test[test["has_spurious"]]}
+    sources = record["data"].get("sources", [given["dataset"]])
+    sides |= {name: test[test["source"] == name] for name in sources if len(sources) > 1}
+    others = scores[(scores["corpus"] != given["dataset"]) & (scores["split"] == "test")]
+    sides |= {f"{name}, not trained on": rows for name, rows in others.groupby("corpus", sort=False)}
+    terms = "\n".join(f"| {' | '.join([for_markdown(name), *TERMS.get(name, ['–'] * 3)])} |" for name in sources)
     counts = {name: Confusion.at(rows["label"], rows["score"], given["threshold"]) for name, rows in sides.items()}
     rates = "\n".join(
-        f"| {name} | {c.macro_f1:.3f} | {c.precision:.3f} | {c.recall:.3f} ({c.tp} of {c.tp + c.fn}) "
-        f"| {c.fpr:.3f} ({c.fp} of {c.fp + c.tn}) |"
+        f"| {for_markdown(name)} | {c.macro_f1:.3f} | {c.precision:.3f} | {c.recall:.3f} ({c.tp} of {c.tp + c.fn}) "
+        f"| {c.fpr:.3f} ({c.fp} of {c.fp + c.tn}) |".replace("| nan", "| –")
         for name, c in counts.items()
     )
     sizes = "\n".join(f"| {split} | {n['texts']} | {n['positive']} |" for split, n in record["data"]["splits"].items())
@@ -52,7 +58,11 @@ That applies the cleaning `{given["cleaning"]}` and a threshold of {given["thres
 
 ## Data
 
-The labels are the work of the corpus's makers, and its licence may bind this model.{synthetic}
+The labels are the work of each corpus's makers, and its licence may bind this model.{synthetic}
+
+| Corpus | Makers | Licence | Hateful means |
+|---|---|---|---|
+{terms}
 
 | Split | Texts | Positive |
 |---|---|---|
@@ -66,7 +76,7 @@ On the test split, from one seed.
 | Texts | Macro-F1 | Precision | Recall | False positive rate |
 |---|---|---|---|---|
 {rates}
-
+{_worst_cases(others, given["threshold"])}
 ## Limits
 
 This is a research model, not a moderator. It misses hate, and it flags harmless texts, above all those that
@@ -75,3 +85,17 @@ tested against anyone trying to evade it. Its scores are not calibrated probabil
 """,
         encoding="utf-8",
     )
+
+
+def _worst_cases(others: pd.DataFrame, threshold: float) -> str:
+    """The kinds of case in the test suites that it gets wrong most often, if it was scored on any."""
+    if "functionality" not in others or (cases := others.dropna(subset="functionality")).empty:
+        return ""
+    wrong = (cases["score"] >= threshold) != cases["label"]
+    kinds = wrong.groupby([cases["label"], cases["corpus"], cases["functionality"]]).agg(["mean", "sum", "size"])
+    worst = kinds.query("size >= 20").sort_values("mean", ascending=False).groupby("label").head(5)
+    lines = (
+        f"| {for_markdown(corpus)} | {for_markdown(kind)} | {('flagged', 'missed')[label]} {n} of {of} |"
+        for (label, corpus, kind), _, n, of in worst.itertuples()
+    )
+    return "\n".join(["", "## What it gets wrong most", "", "| Suite | Cases | Errors |", "|---|---|---|", *lines, ""])

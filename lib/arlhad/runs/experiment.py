@@ -52,7 +52,7 @@ def train(method: Method | str, corpus: pd.DataFrame, settings: Settings | None 
     groups = Groups.for_corpus(corpus, load_words(given.words, corpus, given.encoding, given.identity_words))
     seen = text_keys(corpus["text"][corpus["split"] != "test"]).to_numpy()
     table, record = rows_to_score(corpus, given, groups, other_corpora(corpus, given, groups.words), seen)
-    check_target(given.threshold, for_threshold(table, given)["label"])
+    check_target(given.threshold, for_threshold(table, record["parameters"])["label"])
     reach = Reach()
     record["identity"] = _identity(chosen, corpus, given, model, groups, reach)
 
@@ -79,7 +79,7 @@ def train(method: Method | str, corpus: pd.DataFrame, settings: Settings | None 
             if given.save_model:
                 fitted.score.encoder.stock_model().save_pretrained(folder / MODEL)
                 fitted.score.tokenizer.save_pretrained(folder / MODEL)
-        validation = for_threshold(scores, given)
+        validation = for_threshold(scores, record["parameters"])
         made["parameters"] = record["parameters"] | {
             "threshold": settle(given.threshold, validation["label"], validation["score"])
         }

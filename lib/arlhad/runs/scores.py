@@ -84,11 +84,10 @@ def other_corpora(corpus: pd.DataFrame, settings: Settings, words: WordList) -> 
     return others
 
 
-def for_threshold(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+def for_threshold(table: pd.DataFrame, parameters: dict[str, Any]) -> pd.DataFrame:
     """The rows that a target is met on. Another corpus has validation rows here only if `threshold_on` names it."""
-    return table[
-        (table["split"] == "validation") & ((table["corpus"] == settings.dataset) != bool(settings.threshold_on))
-    ]
+    own = table["corpus"] == parameters["dataset"]
+    return table[(table["split"] == "validation") & (own != bool(parameters.get("threshold_on")))]
 
 
 def appended(corpus: pd.DataFrame, words: WordList, tries: int = 8) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from arlhad.data.words import WordList
 from arlhad.errors import InputError, unknown
 from arlhad.runs.code import Reach
 from arlhad.runs.folder import RECORD, SEEN, Run, run_prefix, write_scores
-from arlhad.runs.scores import rows_checksum, table_of, unseen_test_rows, with_scores
+from arlhad.runs.scores import for_threshold, rows_checksum, table_of, unseen_test_rows, with_scores
 from arlhad.runs.store import find_or_make
 from arlhad.training import thresholds
 
@@ -85,7 +85,7 @@ class Classifier:
             if corpus["split"].nunique() > 1:  # never on a test split that stands beside others
                 corpus = corpus[corpus["split"] == ("validation" if "validation" in set(corpus["split"]) else "train")]
             return corpus["label"], self(corpus["text"])
-        if not self.run or (rows := self.run.part(self.run.parameters["dataset"], "validation")).empty:
+        if not self.run or (rows := for_threshold(self.run.scores, self.run.parameters)).empty:
             raise InputError(
                 f"The threshold {self.threshold} needs labelled texts, and this model has none. Give it data."
             )

@@ -58,7 +58,7 @@ class Job:
     def file(self, suffix: str) -> Path:
         """Its state (.json) or its executed notebook (.ipynb)."""
         named = (
-            slug(Path(str(self.parameters[name])).name)
+            slug("+".join(Path(str(part)).name for part in _as_list(self.parameters[name])))
             for name in ("dataset", "method", "seed")
             if name in self.parameters
         )
@@ -72,6 +72,10 @@ class Job:
         given = self.parameters
         shown = dict.fromkeys(n for n in ["dataset", "method", *self.varied, "seed"] if n in given)
         return " ".join([self.notebook.path.stem, *(f"{name}={given[name]}" for name in shown)])
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 @dataclass
