@@ -18,9 +18,22 @@ from typing import Any
 import numpy as np
 
 BERT, MINILM = "google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"
+ENCODERS = {
+    "bert": BERT,
+    "minilm": MINILM,
+    "roberta": "FacebookAI/roberta-base",
+    "distilbert": "distilbert/distilbert-base-uncased",
+    "modernbert": "answerdotai/ModernBERT-base",
+}
 CORPORA = {"stormfront": "short texts", "reddit": "long texts", "hateval": "not tuned on"}
 GPU_STEPS = 32
 Round = tuple[list[Any], float]
+
+
+def cases(arguments: tuple[str, ...], *encoders: str) -> list[tuple[str, str]]:
+    """Each pair of a model and a corpus that the arguments name. With none of a kind, the usual ones."""
+    models, corpora = [a for a in arguments if a in ENCODERS], [a for a in arguments if a not in ENCODERS]
+    return [(ENCODERS[model], corpus) for model in models or encoders for corpus in corpora or CORPORA]
 
 
 class Turns:

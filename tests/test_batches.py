@@ -49,6 +49,7 @@ def project(tmp_path, monkeypatch):
         ("offset-retrained", [1, 10]),
         ("peers", [33]),
         ("folds", [60]),
+        ("general-leads", [9]),
     ],
 )
 def test_our_params_files_expand(name, waves):

@@ -88,6 +88,7 @@ def predict(
     label: Annotated[str | None, Option(help="The one of the model's labels that counts as hateful.")] = None,
     threshold: Annotated[str | None, Option(help="A number, or precision=0.9, recall=0.7 or fpr=0.01.")] = None,
     data: Annotated[str | None, Option(help="A labelled corpus to meet that target on. Default: the run's.")] = None,
+    precision: Annotated[str, Option(help="Or bf16 or int8: faster, and the scores move a little.")] = "fp32",
 ) -> None:
     """Scores each row of a file, with the model's own cleaning and threshold."""
     from arlhad.config import Parameters
@@ -97,7 +98,7 @@ def predict(
         {"text_column": text_column, "encoding": encoding, "quoted": quoted, "sheet": sheet, "device": device}
     )
     sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
-    predict_file(model, file, output, options, label=label, threshold=threshold, data=data)
+    predict_file(model, file, output, options, label=label, threshold=threshold, data=data, precision=precision)
 
 
 @app.command()

@@ -32,6 +32,7 @@ class Classifier:
     `model` is a run, a run folder, a model folder, a name on the Hub, or a function from a list of texts to scores.
     `label` names the one of a head's labels that counts. `threshold` is a number, or a target such as "precision=0.9",
     which is met on `data` (a labelled corpus: its validation split, if it has one) or else on the run's own.
+    `precision` is fp32, or bf16 or int8, which are faster and move the scores a little.
     """
 
     def __init__(
@@ -42,20 +43,22 @@ class Classifier:
         label: str | None = None,
         threshold: float | str | None = None,
         data: Any = None,
+        precision: str = "fp32",
     ) -> None:
         self.model, self.scorer, self.folder, self.run = model, model if callable(model) else None, None, None
         self.reading: dict[str, Any] = {"cleaning": "none", "threshold": 0.5}
         if not callable(model):
             self.folder = hub.model_folder(str(model.folder if isinstance(model, Run) else model))
             self.run = Run.read(self.folder.parent) if (self.folder.parent / RECORD).exists() else None
-            self._load(self.folder, device, label)
+            self._load(self.folder, device, label, precision)
         self.threshold = Settings.check(
             {"threshold": self.reading["threshold"] if threshold is None else threshold}
         ).threshold
         if isinstance(self.threshold, str):
             self.threshold = thresholds.resolve(self.threshold, *self._labelled(data))
 
-    def _load(self, folder: Path, device: str, label: str | None) -> None:
+    def _load(self, folder: Path, device: str, label: str | None, precision: str) -> None:
+        from arlhad.scoring.precision import lower
         from arlhad.training.models import LABELS, longest_text
         from arlhad.training.scorer import saved_scorer
 
@@ -73,7 +76,8 @@ class Classifier:
         if label not in names:
             raise unknown("label", label, names)
         self.scorer = saved_scorer(folder, self.reading["max_length"], self.reading["window"], device, names[label])
-        self.reading["label"] = label
+        lower(self.scorer.encoder.model, precision)
+        self.reading |= {"label": label, "precision": precision}
 
     def _labelled(self, data: Any) -> tuple[Any, Any]:
         if data is not None:
@@ -121,6 +125,8 @@ class Classifier:
         """
         if not (run := self.run):
             raise InputError("evaluate stores its scores beside a run, and this model has none. Use arlhad audit.")
+        if self.reading["precision"] != "fp32":
+            raise InputError("evaluate adds to a run's scores, which are in fp32. Leave precision as it is.")
         other = load_corpus(source, for_training=False, **options | {"cleaning": self.reading["cleaning"]})
         name = other.attrs["name"] + "-again" * (other.attrs["name"] == run.parameters["dataset"])
         groups = Groups.for_corpus(other, WordList(**run.record["word_list"]))

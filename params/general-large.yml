@@ -1,0 +1,10 @@
+# The general detector at a GPU's size, saved as outputs/detector-large. It has not been run, nor its settings tuned.
+stages:
+  - notebook: 11_general
+    parameters:
+      method: general-large
+      model: FacebookAI/roberta-large
+      learning_rate: 1e-5
+      epochs: 3
+      save_model: true
+      link: outputs/detector-large
