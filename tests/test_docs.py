@@ -9,17 +9,18 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from arlhad.analysis import answer, claims, comparison, papers, portability, probes, tables
+from arlhad.analysis import answer, claims, comparison, papers, portability, probes, tables, travel
 from arlhad.analysis.intervals import Bootstrap
 from arlhad.analysis.metrics import evaluate, titled
 from arlhad.analysis.report import markdown
 from arlhad.analysis.results import PAPER, Results, scored
 from arlhad.config import RetrainSettings, Settings
+from arlhad.runs.folder import find_runs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
-    *(ROOT / f"docs/{name}.md" for name in ("results", "appendix", "offset", "choices", "speed")),
+    *(ROOT / f"docs/{name}.md" for name in ("results", "appendix", "general", "offset", "choices", "speed")),
 ]
 MAIN, FOLDS = ["rw", "ldam", "arlhad", "offset"], "Stormfront in folds"
 BERT, MINILM = "Stormfront, BERT-base", "Stormfront, MiniLM"
@@ -83,8 +84,17 @@ def kinds_of_word(study):
     return table.rename(columns=lambda title: title.partition(" (")[0])
 
 
+def runs_in(name):
+    return find_runs(ROOT / "outputs/reference" / name)[0]
+
+
+def rounded(table):
+    return table.map(lambda value: f"{value:.3f}" if isinstance(value, float) else f"{value:,}")
+
+
 @functools.cache
 def generated():
+    general, *rivals = runs_in("general")
     hatebert, folds, minilm = stored("hatebert-small"), studies()[FOLDS], studies()[MINILM]
     by_seed = [name for name in studies() if name != FOLDS]
     offenseval = Results(stored("arlhad").rows.query("dataset == 'offenseval'"), [])
@@ -92,6 +102,11 @@ def generated():
     return {
         "headline": against_rw(folds).drop(columns=["Runs", "Worst-group FPR, whole words"]),
         "advice": answer.advice(folds, bootstraps()[folds.title]),
+        "general": travel.beside([general, *rivals]),
+        "general-sources": rounded(
+            travel.by_source(general.part(general.parameters["dataset"], "test"), general.parameters["threshold"])
+        ),
+        "general-leads": rounded(travel.leads(runs_in("general-leads"))),
         "every-method": stacked(against_rw),
         "readings": readings(),
         "verdicts": claims.verdicts(studies().values(), bootstraps()).set_axis(list(studies()), axis=1),
@@ -146,5 +161,6 @@ def test_every_parameter_is_documented():
 
 if __name__ == "__main__":
     answer.forest(studies().values(), bootstraps(), "rw", MAIN).savefig(ROOT / "docs/answer.png", dpi=100)
+    travel.picture(runs_in("general")).savefig(ROOT / "docs/general.png", dpi=100)
     for page in PAGES:
         page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
