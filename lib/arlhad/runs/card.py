@@ -13,6 +13,8 @@ from arlhad.data.published import TERMS
 from arlhad.io.markup import for_markdown
 from arlhad.training.confusion import Confusion
 
+NONE = "– | – | –"  # these figures need hateful texts
+
 
 def describe_model(folder: Path, record: dict[str, Any], scores: pd.DataFrame) -> None:
     given = record["parameters"]
@@ -29,8 +31,9 @@ def describe_model(folder: Path, record: dict[str, Any], scores: pd.DataFrame) -
     terms = "\n".join(f"| {' | '.join([for_markdown(name), *TERMS.get(name, ['–'] * 3)])} |" for name in sources)
     counts = {name: Confusion.at(rows["label"], rows["score"], given["threshold"]) for name, rows in sides.items()}
     rates = "\n".join(
-        f"| {for_markdown(name)} | {c.macro_f1:.3f} | {c.precision:.3f} | {c.recall:.3f} ({c.tp} of {c.tp + c.fn}) "
-        f"| {c.fpr:.3f} ({c.fp} of {c.fp + c.tn}) |".replace("| nan", "| –")
+        f"| {for_markdown(name)} | "
+        + (f"{c.macro_f1:.3f} | {c.precision:.3f} | {c.recall:.3f} ({c.tp} of {c.tp + c.fn})" if c.tp + c.fn else NONE)
+        + f" | {c.fpr:.3f} ({c.fp} of {c.fp + c.tn}) |"
         for name, c in counts.items()
     )
     sizes = "\n".join(f"| {split} | {n['texts']} | {n['positive']} |" for split, n in record["data"]["splits"].items())
