@@ -16,6 +16,7 @@ from arlhad import InputError, Settings
 from arlhad.data.reddit_dumps import read_communities
 from arlhad.notebook import check_parameters, literals, read_settings
 from arlhad.runs.code import Reach
+from arlhad.sweep.notebooks import Notebook
 from arlhad.training import methods
 
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
@@ -89,6 +90,16 @@ def test_a_committed_notebook_has_its_outputs_and_nothing_private(name):
     assert not any(o.get("name") == "stderr" or o.output_type == "error" for cell in cells for o in cell.outputs)
     assert str(ROOT) not in shown and "site-packages" not in shown
     assert set(re.findall(r"\w+", shown.lower())).isdisjoint(map(str.lower, read_communities()))
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_no_parameter_of_ours_is_taken_for_a_slip(name):
+    """nbval keeps no history of cells, so it never meets this check."""
+    (cell,) = (cell.source for cell in read(name).cells if "parameters" in cell.metadata.get("tags", []))
+    kind = Notebook.read(ROOT / "notebooks" / f"{name}.ipynb").kind
+    namespace = {"In": ["import this_and_that", cell, "now"], **literals(cell)}
+    check_parameters(namespace, kind.model_fields if kind else ())
+    assert namespace.keys() >= literals(cell).keys()
 
 
 @pytest.mark.parametrize("name", ["02_baselines", "03_arlhad", "08_peers", "09_offset"])
