@@ -85,7 +85,7 @@ def kinds_of_word(study):
 
 
 def runs_in(name):
-    return find_runs(ROOT / "outputs/reference" / name)[0]
+    return sorted(find_runs(ROOT / "outputs/reference" / name)[0], key=lambda run: run.record["made"])
 
 
 def rounded(table):

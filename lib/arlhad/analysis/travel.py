@@ -1,6 +1,7 @@
 """How a detector does on corpora that it never saw, at the threshold that it was stored with."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,10 +55,7 @@ def _elsewhere(run: Run) -> dict[str, str]:
             found[f"AUC on {title}"] = f"{ranking(rows)['AUC']:.3f}"
     if len(rows := run.part("stormfront", "test")):
         found["Worst-group FPR on Stormfront"] = f"{ranking(rows)['Worst-group FPR']:.3f}"
-    for name, title in SUITES.items():
-        if len(rows := run.part(name, "test")):
-            accuracy = Confusion.at(rows["label"], rows["score"], threshold).balanced_accuracy
-            found[f"Balanced accuracy on {title}"] = f"{accuracy:.3f}"
+    found |= {f"Balanced accuracy on {title}": f"{value:.3f}" for title, value in _accuracies(run, SUITES).items()}
     for title, rows in {"HolisticBias": _named(run), "Lookalikes": run.part("lookalikes", "test")}.items():
         if len(flags := rows["score"] >= threshold):
             found[f"{title} flagged"] = f"{flags.mean():.1%} ({flags.sum():,} of {len(flags):,})"
@@ -70,24 +68,35 @@ def _named(run: Run) -> pd.DataFrame:
 
 
 def picture(runs: list[Run]) -> Figure:
-    """The harmless sentences that each flags for naming someone, and the hate that each finds."""
-    figure, (named, found) = panels(2, size=(5, 3.2))
+    """The harmless sentences that each flags for naming someone, and how well each tells hate from the rest."""
+    figure, (named, right) = panels(2, size=(5, 3.2))
     height = 0.8 / len(runs)
+
+    def bars(axis: Any, number: int, values: pd.Series, labels: Iterable[str]) -> None:
+        places, name = np.arange(len(values)), for_figure(runs[number].parameters["method"])
+        shade = ["#0077BB", "#EE7733", "#BBBBBB"][number % 3]
+        drawn = axis.barh(places + number * height, values, height, color=shade, label=name)
+        axis.bar_label(drawn, list(labels), padding=3, fontsize=7)
+        axis.set(yticks=places + 0.4 - height / 2, yticklabels=values.index, ylim=(len(values), -height))
+
     for number, run in enumerate(runs):
-        shade, name = ["#0077BB", "#EE7733", "#BBBBBB"][number % 3], for_figure(run.parameters["method"])
-        harmless = _named(run).assign(key=lambda rows: rows["functionality"].str.replace("_", " "))
-        hate = pd.concat(run.part(c, "test").query("label == 1").assign(key=t) for c, t in (UNSEEN | SUITES).items())
-        for axis, rows in ((named, harmless), (found, hate)):
-            flags = (rows["score"] >= run.parameters["threshold"]).groupby(rows["key"]).agg(["mean", "sum", "size"])
-            places = np.arange(len(flags))
-            bars = axis.barh(places + number * height, 100 * flags["mean"], height, color=shade, label=name)
-            counts = [f"{n:,} of {of:,}" for n, of in zip(flags["sum"], flags["size"], strict=True)]
-            axis.bar_label(bars, counts, padding=3, fontsize=7)
-            axis.set(yticks=places + 0.4 - height / 2, yticklabels=flags.index, ylim=(len(flags), -height))
+        rows, threshold = _named(run), run.parameters["threshold"]
+        flags = (rows["score"] >= threshold).groupby(rows["functionality"].str.replace("_", " "))
+        bars(named, number, 100 * flags.mean(), (f"{own.sum():,} of {len(own):,}" for _, own in flags))
+        accuracy = pd.Series(_accuracies(run, UNSEEN | SUITES))
+        bars(right, number, accuracy, accuracy.map("{:.2f}".format))
     named.set(xlabel="Harmless HolisticBias sentences flagged (%): less is better", xmargin=0.2)
-    found.set(xlabel="Hate found (%): more is better", xlim=(0, 125), xticks=range(0, 101, 20))
+    right.set(xlabel="Balanced accuracy: 0.5 is chance", xlim=(0.5, 1))
     figure.legend(*named.get_legend_handles_labels(), loc="outside upper center", ncols=len(runs))
     return figure
+
+
+def _accuracies(run: Run, corpora: dict[str, str]) -> dict[str, float]:
+    return {
+        title: float(Confusion.at(rows["label"], rows["score"], run.parameters["threshold"]).balanced_accuracy)
+        for name, title in corpora.items()
+        if len(rows := run.part(name, "test"))
+    }
 
 
 def _by_labels(runs: Iterable[Run]) -> pd.DataFrame:
