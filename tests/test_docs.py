@@ -107,6 +107,7 @@ def generated():
             travel.by_source(general.part(general.parameters["dataset"], "test"), general.parameters["threshold"])
         ),
         "general-leads": rounded(travel.leads(runs_in("general-leads"))),
+        "few-labels": travel.curve_table(runs_in("few-labels")),
         "every-method": stacked(against_rw),
         "readings": readings(),
         "verdicts": claims.verdicts(studies().values(), bootstraps()).set_axis(list(studies()), axis=1),
