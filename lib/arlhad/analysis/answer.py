@@ -33,7 +33,11 @@ def advice(study: Study, bootstrap: Bootstrap, baseline: str = "rw") -> str:
     leaders = [
         label for label, (fpr, f1) in repeated.items() if fpr.high < 0 and not (f1.is_clear and f1.value < -MARGIN)
     ]
-    label = next(iter(leaders or repeated or lines))
+    # Where the worst-group FPR cannot part a leader from the lowest, macro-F1 decides.
+    tied = [name for name in leaders[1:] if not bootstrap.difference(name, leaders[0], "worst_fpr").is_clear]
+    label = (
+        max([leaders[0], *tied], key=lambda name: lines[name][1].value) if leaders else next(iter(repeated or lines))
+    )
     (fpr, f1), level = lines[label], bootstrap.level(base, "worst_fpr").value
     if leaders:
         start = f"Use {label}."
@@ -44,9 +48,9 @@ def advice(study: Study, bootstrap: Bootstrap, baseline: str = "rw") -> str:
     replicates = f"{fpr.seeds} {'fold' if study.rows['fold'].nunique() > 1 else 'seed'}{'s' * (fpr.seeds > 1)}"
     text = f"{start} Its worst-group FPR is {level + fpr.value:.3f} against {level:.3f} for {base}, "
     text += f"a difference of {fpr} over {replicates}. Macro-F1 changes by {f1}."
-    if len(leaders) > 1:
-        second = bootstrap.difference(label, leaders[1], "worst_fpr")
-        text += f" Against {leaders[1]}, which also beats {base}, the difference is {second}."
+    for other in [name for name in leaders if name != label][:1]:
+        fpr, f1 = (bootstrap.difference(label, other, name) for name in HEADLINE)
+        text += f" Against {other}, which also beats {base}, the two differences are {fpr} and {f1}."
     return text
 
 
