@@ -12,10 +12,10 @@ from typing import Any
 import pandas as pd
 import torch
 from harness import MINILM, Turns, race, show
+from whole_run import ours
 
-from arlhad import hub, load_corpus, train
+from arlhad import hub, load_corpus
 from arlhad.encoder.hardware import Hardware, fastest_precision
-from arlhad.training import trainer
 from arlhad.training.confusion import Confusion
 from arlhad.training.losses import adversary_weights, ldam, margins
 from arlhad.training.models import load_tokenizer, new_classifier
@@ -23,31 +23,12 @@ from arlhad.training.models import load_tokenizer, new_classifier
 EPOCHS, SIZE = 3, 64
 
 
-def ours(method: str, corpus: pd.DataFrame, turns: Turns) -> None:
-    from arlhad.runs import experiment
-
-    end_epoch, calls = trainer.Trainer._end_epoch, iter(range(1, 100))
-
-    def end_and_lap(*arguments: Any) -> None:
-        end_epoch(*arguments)
-        if next(calls) < EPOCHS:
-            turns.lap()
-
-    code = experiment.training_code()  # the clock is no part of a run's code
-    experiment.training_code, trainer.Trainer._end_epoch = lambda _: code, end_and_lap
-    new_classifier(hub.model_folder(MINILM))  # imports the model's code
-    with tempfile.TemporaryDirectory() as folder:
-        turns.start()
-        train(method, corpus, model=MINILM, epochs=EPOCHS, output_dir=folder)
-    turns.lap()
-
-
 def stock(corpus: pd.DataFrame, turns: Turns) -> None:
     from transformers.trainer_pt_utils import get_length_grouped_indices
 
     device, folder = torch.device("cuda" if torch.cuda.is_available() else "cpu"), hub.model_folder(MINILM)
     hardware = Hardware(device, fastest_precision(device))
-    new_classifier(folder)
+    new_classifier(folder).to(device)
     turns.start()
     tokenizer, scaler = load_tokenizer(folder, 128), hardware.scaler()
     learner, adversary = players = torch.nn.ModuleList([new_classifier(folder, n) for n in (2, 1)]).to(device)
@@ -94,7 +75,7 @@ def sample(share: str) -> pd.DataFrame:
 def main(share: str = "0.2") -> None:
     corpus = sample(share)
     contenders = {
-        "ours": partial(ours, "arlhad-fast", corpus),
+        "ours": partial(ours, "arlhad-fast", MINILM, corpus, EPOCHS),
         "the paper's ARLHAD on tuned stock models": partial(stock, corpus),
     }
     show(f"Fast ARLHAD, {EPOCHS} epochs on {len(corpus):,} texts of stormfront", race(contenders, EPOCHS), total=True)

@@ -2,11 +2,14 @@
 
 from functools import partial
 
-from fast_arlhad import EPOCHS, ours, sample
-from harness import race, show
+from fast_arlhad import EPOCHS, sample
+from harness import MINILM, race, show
+from whole_run import ours
 
 
 def main(share: str = "0.2") -> None:
     corpus = sample(share)
-    contenders = {"ours": partial(ours, "offset", corpus), "RW": partial(ours, "rw", corpus)}
+    contenders = {
+        title: partial(ours, method, MINILM, corpus, EPOCHS) for title, method in [("ours", "offset"), ("RW", "rw")]
+    }
     show(f"The offset, {EPOCHS} epochs on {len(corpus):,} texts of stormfront", race(contenders, EPOCHS), total=True)

@@ -7,6 +7,7 @@ from harness import machine
 
 NAMES = [
     "training",
+    "whole_run",
     "fast_arlhad",
     "offset",
     "scoring",

@@ -33,8 +33,8 @@ def ours(name: str, corpus: str, graphs: bool, turns: Turns) -> None:
     time_steps(turns, lambda rows: trainer.step(np.array(rows)), rounds)
 
 
-def stock(name: str, corpus: str, tuned: bool, compiled: bool, turns: Turns) -> None:
-    from stock import time_trainer
+def stock(name: str, corpus: str, tuned: bool, turns: Turns) -> None:
+    from stock import TUNED, time_trainer
     from transformers import DataCollatorWithPadding
 
     from arlhad.training.models import new_classifier
@@ -42,10 +42,8 @@ def stock(name: str, corpus: str, tuned: bool, compiled: bool, turns: Turns) -> 
     tokenizer, tokens, labels, batches = prepared(name, corpus, by_length=tuned)
     items = [{"input_ids": ids.tolist(), "label": int(y)} for ids, y in zip(tokens, labels, strict=True)]
     rounds = typical(batches, lambda rows: tokens.lengths[rows].max(), ROUNDS)
-    # We do not clip either, nor wait at each step to look at the loss.
-    options = {"optim": "adamw_torch_fused", "max_grad_norm": 0.0, "logging_nan_inf_filter": False}
     model, collator = new_classifier(hub.model_folder(name)), DataCollatorWithPadding(tokenizer)
-    time_trainer(turns, model, collator, items, rounds, torch_compile=compiled, **(options if tuned else {}))
+    time_trainer(turns, model, collator, items, rounds, **(TUNED if tuned else {}))
 
 
 def products(name: str, corpus: str, turns: Turns) -> None:
@@ -71,13 +69,12 @@ def products(name: str, corpus: str, turns: Turns) -> None:
 def main(*arguments: str) -> None:
     for name, corpus in cases(arguments, "bert", "roberta", "distilbert", "modernbert"):
         contenders = {
-            "ours": partial(ours, name, corpus, False),
-            "Trainer, padded per batch": partial(stock, name, corpus, False, False),
-            "Trainer, tuned": partial(stock, name, corpus, True, False),
+            "ours": partial(ours, name, corpus, True),
+            "Trainer, padded per batch": partial(stock, name, corpus, False),
+            "Trainer, tuned": partial(stock, name, corpus, True),
         }
         if device() == "cuda":
-            contenders["ours, with cuda_graphs"] = partial(ours, name, corpus, True)
-            contenders["Trainer, tuned and compiled"] = partial(stock, name, corpus, True, True)
+            contenders["ours, without cuda_graphs"] = partial(ours, name, corpus, False)
         if "Modern" not in name:  # its layers have other shapes
             contenders["the matrix products alone"] = partial(products, name, corpus)
         show(f"Training {name}, a step of {SIZE} texts of {corpus}", race(contenders, ROUNDS))

@@ -1,15 +1,21 @@
 # One change at a time to the general detector, on a fifth of the pool, judged on Stormfront's validation split.
 output_dir: outputs/runs/general-leads
 jobs: 2
-parameters: {share: 0.2, epochs: 1, named: 0, evaluate_on: [], rival: null}
 stages:
-  - {notebook: 11_general, parameters: {method: plain}}
-  - {notebook: 11_general, parameters: {method: offset, strength: 1}}
-  - {notebook: 11_general, parameters: {method: named, named: 0.15}}
-  - {notebook: 11_general, parameters: {method: swap, swap: true}}
-  - {notebook: 11_general, parameters: {method: deeper, model: sentence-transformers/all-MiniLM-L12-v2}}
-  # The rest have no stored run.
-  - {notebook: 11_general, parameters: {method: no-prior, prior: false}}
-  - {notebook: 11_general, parameters: {method: no-dynahate, dataset: [implicit-hate, gab, reddit, hatemoji]}}
-  - {notebook: 11_general, parameters: {method: arlhad, adversary: true}}
-  - {notebook: 11_general, parameters: {method: roberta, model: FacebookAI/roberta-base}}
+  - notebook: 05_hatebert
+    name: retrained
+    parameters: {model: FacebookAI/roberta-base, epochs: 1, learning_rate: 5e-5, checkpoint_every: 1000}
+  - notebook: 11_general
+    grid: &fifth {seed: [0, 1], share: [0.2], epochs: [1], evaluate_on: [""], rival: [null]}
+    parameters: {method: plain, named: 0}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: named}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: swap, named: 0, swap: true}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: offset, named: 0, strength: 1}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: arlhad, named: 0, adversary: true}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: no-prior, named: 0, prior: false}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: all-harmless, named: 0, most_harmless: 100}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: no-dynahate, named: 0, dataset: [implicit-hate, gab, reddit, hatemoji]}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: frozen, named: 0, frozen_layers: 6, learning_rate: 5e-5}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: bert, named: 0, model: google-bert/bert-base-uncased}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: minilm, named: 0, model: sentence-transformers/all-MiniLM-L6-v2}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: retrained, named: 0, model: "stage:retrained"}}

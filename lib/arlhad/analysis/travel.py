@@ -28,10 +28,11 @@ def ranking(rows: pd.DataFrame) -> dict[str, float]:
 
 
 def leads(runs: Iterable[Run], corpus: str = "stormfront") -> pd.DataFrame:
-    """Each run on the validation split of `corpus`, the lowest worst-group FPR first."""
+    """Each lead's mean over its seeds on the validation split of `corpus`, the lowest worst-group FPR first."""
     scored = [(run, rows) for run in runs if len(rows := run.part(corpus, "validation"))]
     names = pd.Index([run.parameters["method"] for run, _ in scored], name="Lead")
-    return pd.DataFrame([ranking(rows) for _, rows in scored], names).sort_values("Worst-group FPR")
+    each = pd.DataFrame([ranking(rows) for _, rows in scored], names).groupby("Lead")
+    return pd.concat([each.size().rename("Runs"), each.mean()], axis=1).sort_values("Worst-group FPR")
 
 
 def by_source(rows: pd.DataFrame, threshold: float) -> pd.DataFrame:

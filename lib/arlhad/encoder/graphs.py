@@ -2,6 +2,8 @@
 
 A graph replays fixed shapes. So a batch is filled up with made-up texts to one of a few budgets of tokens, and
 each budget is captured when it is first met. A method's loss stays ordinary code, outside the graph.
+
+torch's `make_graphed_callables` would keep a copy of all gradients for each shape, and cast each weight by itself.
 """
 
 import copy
@@ -39,48 +41,98 @@ class OfTensors(nn.Module):
         return self.encoder.unpadded(layout, states[0] if states else None)
 
 
-def graphs_for(encoder: Any, hardware: Hardware) -> "Graphs":
-    config, dtype = encoder.model.config, torch.float32 if hardware.precision == "fp32" else torch.float16
-    head = torch.empty(config.hidden_size // config.num_attention_heads, dtype=dtype, device=hardware.device)
-    if not (encoder.fast and has_flash(head)):
-        raise InputError("cuda_graphs needs an Ampere or later card, half precision, and an unpadded encoder.")
-    return Graphs()
+def can_replay(encoder: Any, hardware: Hardware) -> bool:
+    """Only FlashAttention takes the texts' lengths as a tensor, and so has one shape for all batches of a budget."""
+    config = encoder.model.config
+    head = torch.empty(config.hidden_size // config.num_attention_heads, dtype=hardware.dtype, device=hardware.device)
+    return encoder.fast and has_flash(head)
 
 
 class Graphs:
     """The graphs of one encoder, which share their memory."""
 
-    def __init__(self) -> None:
-        self.captured: dict[tuple[int, ...], Any] = {}
-        self.pool = torch.cuda.graph_pool_handle()
+    def __init__(self, encoder: nn.Module, hardware: Hardware) -> None:
+        self.captured: dict[tuple[int, ...], Captured] = {}
+        self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream(hardware.device)
+        self.weights = {
+            name: weight for name, weight in encoder.named_parameters(prefix="encoder") if weight.requires_grad
+        }
+        self.gradients = {name: torch.empty_like(weight) for name, weight in self.weights.items()}
+        linear = {name for name, module in encoder.named_modules(prefix="encoder") if isinstance(module, nn.Linear)}
+        self.halves = {
+            name: torch.empty_like(weight, dtype=hardware.dtype)
+            for name, weight in self.weights.items()
+            if name.rpartition(".")[0] in linear
+        }
         self.in_use = False  # from a replay to the end of its step, when the trainer clears it
 
     def run(self, encoder: Any, tokens: Tokens, states: Tensor | None) -> tuple[Tensor, ...]:
         layout = Layout(filled(tokens), encoder.model.device, seed=0)
-        layout.size, layout.longest = len(layout.batch.ids), max(budget(layout.longest, sizes=1), 128)
+        layout.longest = max(budget(layout.longest, sizes=1), 128)
         given = [] if states is None else [F.pad(states, (0, 0, 0, layout.size - len(states)))]
         inputs, step = (layout.ids, layout.positions, layout.edges, *given), OfTensors(encoder, layout)
         if not self.in_use and torch.is_grad_enabled():  # a second replay would overwrite the first one's states
             shape, self.in_use = (layout.size, len(layout.batch), layout.longest), True
-            if shape not in self.captured:
-                self.captured[shape] = self._capture(step, inputs)
-            step = self.captured[shape] or step
+            if shape in self.captured or self._capture(shape, step, inputs):
+                step = self.captured[shape]
+            else:
+                encoder.graphs = None
+                tell("A CUDA graph differs from the step that it stands for, so this training goes on without them.")
         return tuple(output[: len(tokens)] for output in step(*inputs))
 
-    def _capture(self, step: OfTensors, inputs: tuple[Tensor, ...]) -> Any:
-        """The graph, or None if it does not give the eager step's outputs and gradients under one seed."""
-        weights = [weight for weight in step.parameters() if weight.requires_grad]
+    def _capture(self, shape: tuple[int, ...], step: OfTensors, inputs: tuple[Tensor, ...]) -> bool:
+        """Whether the new graph gives the eager step's outputs and gradients, under the same dropout."""
 
-        def outcome(run: Any) -> list[Tensor]:
-            torch.manual_seed(0)
-            logits, _ = run(*inputs)
-            gradients = torch.autograd.grad(logits.float().square().sum(), weights, allow_unused=True)
-            return [logits.detach().float().clone(), torch.cat([g.flatten() for g in gradients if g is not None])]
+        def outcome(run: Any) -> tuple[list[Tensor], list[Tensor]]:
+            with torch.random.fork_rng([inputs[0].device]):
+                outputs = [output.float() for output in run(*inputs)]
+            found = torch.autograd.grad(outputs[0][:, 0].sum(), list(self.weights.values()), allow_unused=True)
+            return [output.detach() for output in outputs], [gradient for gradient in found if gradient is not None]
 
-        with torch.random.fork_rng([inputs[0].device] * inputs[0].is_cuda):
-            eager, examples = outcome(step), tuple(tensor.clone() for tensor in inputs)
-            graph = torch.cuda.make_graphed_callables(step, examples, allow_unused_input=True, pool=self.pool)
-            if all((a - b).norm() <= 0.02 * a.norm() for a, b in zip(eager, outcome(graph), strict=True)):
-                return graph
-        tell(f"The CUDA graph of {len(inputs[0])} tokens differs from the eager step, so it is not used.")
-        return None
+        def norm(tensors: list[Tensor]) -> Tensor:
+            return torch.stack(torch._foreach_norm(tensors)).norm()
+
+        eager, self.captured[shape] = outcome(step), Captured(self, step, inputs)
+        pairs = zip(eager, outcome(self.captured[shape]), strict=True)
+        return all(norm(torch._foreach_sub(ours, replayed)) <= 0.02 * norm(ours) for ours, replayed in pairs)
+
+
+class Captured:
+    """One shape's forward and backward, with the tensors that they read and write."""
+
+    def __init__(self, graphs: Graphs, step: OfTensors, inputs: tuple[Tensor, ...]) -> None:
+        weights, halves, where = graphs.weights, graphs.halves, (graphs.pool, graphs.stream)
+        self.weights, self.inputs = list(weights.values()), [tensor.clone() for tensor in inputs]
+        self.forward, self.backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+        leaves = {name: weight.detach().requires_grad_() for name, weight in (weights | halves).items()}
+        with torch.cuda.graph(self.forward, *where):
+            torch._foreach_copy_(list(halves.values()), [weights[name].detach() for name in halves])
+            outputs = torch.func.functional_call(step, leaves, tuple(self.inputs))
+        self.outputs, self.incoming = [o.detach() for o in outputs], [torch.empty_like(o) for o in outputs]
+        with torch.cuda.graph(self.backward, *where):
+            found = torch.autograd.grad(outputs, list(leaves.values()), self.incoming, allow_unused=True)
+            used = {name: gradient for name, gradient in zip(leaves, found, strict=True) if gradient is not None}
+            for names in filter(None, (used.keys() & halves, used.keys() - halves)):  # one kernel takes one type
+                torch._foreach_copy_([graphs.gradients[name] for name in names], [used[name] for name in names])
+        self.gradients = [graphs.gradients[name] if name in used else None for name in weights]
+
+    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        torch._foreach_copy_(self.inputs, inputs)
+        return Replay.apply(self, *self.weights)
+
+
+class Replay(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, captured: Captured, *_: Tensor) -> tuple[Tensor, ...]:
+        context.waiting = [captured]
+        captured.forward.replay()
+        return tuple(output.detach() for output in captured.outputs)
+
+    @staticmethod
+    def backward(context: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
+        if not context.waiting:
+            raise InputError("This method goes backward through the encoder twice. Set cuda_graphs to false.")
+        captured = context.waiting.pop()
+        torch._foreach_copy_(captured.incoming, incoming)
+        captured.backward.replay()
+        return None, *(None if gradient is None else gradient.detach() for gradient in captured.gradients)

@@ -30,9 +30,13 @@ class Hardware:
         _keep_freed_memory()
         return cls(chosen, fastest_precision(chosen) if precision == "auto" else precision)
 
-    def autocast(self, cache: bool = True) -> torch.autocast:
-        dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
-        return torch.autocast(self.device.type, dtype, self.precision in ("bf16", "fp16"), cache)
+    @property
+    def dtype(self) -> torch.dtype:
+        return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(self.precision, torch.float32)
+
+    def autocast(self) -> torch.autocast:
+        half = self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype if half else None, half)
 
     def scaler(self) -> torch.amp.GradScaler:
         return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from arlhad.config import Settings
-from arlhad.encoder.graphs import graphs_for
+from arlhad.encoder.graphs import Graphs, can_replay
 from arlhad.encoder.hardware import Hardware
 from arlhad.encoder.model import Encoder
 from arlhad.encoder.packing import Tokens, to_device
@@ -66,14 +66,14 @@ class Trainer:
         torch.manual_seed(settings.seed)
         self.method, self.train, self.settings, self.hardware, self.work = method, train, settings, hardware, work
         device, vocabulary, self.log, passes = hardware.device, np.unique(train.tokens.ids), Log(), itertools.count()
-        self.graphs: list[Any] = []
+        self.encoders: list[Encoder] = []
 
         def new_encoder(outputs: int, from_attention: Any = None) -> Encoder:
             stock, frozen = new_classifier(model, outputs), settings.frozen_layers or 0
             encoder = Encoder(stock, frozen, settings.micro_batch, vocabulary, from_attention).to(device)
-            if settings.cuda_graphs:
-                encoder.graphs = graphs_for(encoder, hardware)
-                self.graphs.append(encoder.graphs)
+            if settings.cuda_graphs and not settings.micro_batch and can_replay(encoder, hardware):
+                encoder.graphs = Graphs(encoder, hardware)
+            self.encoders.append(encoder)
             with hardware.autocast():
                 encoder.keep_frozen_states(train.tokens)
             return encoder
@@ -107,7 +107,7 @@ class Trainer:
         """Trains on these rows. Returns the learner's mean loss, and what the method recorded."""
         tokens, indices = self.train.tokens[rows], to_device(rows, self.hardware.device)
         listed = None if self.task.has_spurious is None else self.task.has_spurious[indices]
-        with self.hardware.autocast(cache=not self.settings.cuda_graphs):
+        with self.hardware.autocast():
             logits, hidden, *attention = self.learner(tokens)
             labels = self.labels[indices]
             batch = Batch(logits, labels, self.counts, hidden, indices, epoch, tokens, listed, *attention)
@@ -119,7 +119,7 @@ class Trainer:
         self.scaler.update()
         self.optimizer.zero_grad()
         self.average.update()
-        for graphs in self.graphs:
+        for graphs in filter(None, (encoder.graphs for encoder in self.encoders)):
             graphs.in_use = False
         return losses[0].detach(), {name: value.detach().float() for name, value in batch.record.items()}
 
@@ -147,6 +147,8 @@ class Trainer:
                     self._end_epoch(order, validation, labels, began)
                 if settings.patience and epoch + 1 - log.epoch >= settings.patience:
                     break
+        for encoder in self.encoders:
+            encoder.graphs = None
         self.learner.load_state_dict(log.weights, strict=False)
         return self.learner
 
