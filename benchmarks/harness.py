@@ -62,7 +62,7 @@ class Turns:
 @dataclass
 class Timing:
     seconds: np.ndarray  # of each round
-    peak_bytes: int
+    peak_bytes: np.ndarray  # up to its end
 
 
 def race(contenders: dict[str, Callable[[Turns], None]], rounds: int) -> dict[str, Timing]:
@@ -83,7 +83,7 @@ def race(contenders: dict[str, Callable[[Turns], None]], rounds: int) -> dict[st
                 sys.exit(f"The contender {name!r} died. If it printed no error, memory ran out.")
     for pipe in pipes.values():
         pipe.send(False)
-    return {name: Timing(np.array([s for s, _ in own]), own[-1][1]) for name, own in laps.items()}
+    return {name: Timing(*np.array(own).T) for name, own in laps.items()}
 
 
 def show(title: str, timings: dict[str, Timing], total: bool = False) -> None:
@@ -94,7 +94,7 @@ def show(title: str, timings: dict[str, Timing], total: bool = False) -> None:
         ratios, seconds = timing.seconds / ours, timing.seconds.sum() if total else timing.seconds.mean()
         ratio = f"{timing.seconds.sum() / ours.sum():.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
         print(
-            f"| {name} | {seconds:#.3g} | {'' if name == 'ours' else ratio} | {timing.peak_bytes / 1e9:.1f} |",
+            f"| {name} | {seconds:#.3g} | {'' if name == 'ours' else ratio} | {timing.peak_bytes[-1] / 1e9:.1f} |",
             flush=True,
         )
 

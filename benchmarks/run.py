@@ -14,7 +14,9 @@ NAMES = [
     "retraining",
     "sharing",
     "dumps",
+    "memory",
     "commands",
+    "interfaces",
     "files",
     "reading",
 ]

@@ -11,33 +11,24 @@ from harness import MINILM, Turns, cases, device, precision, race, show, time_st
 from arlhad import Classifier, load_corpus, train
 
 ROUNDS = 5
+Rounds = list[list[list[str]]]  # batches of texts. All get the same in a round, and the sorting is not timed
 PADDED = {"padding": True, "truncation": True, "return_token_type_ids": False}
 TEXTS = 2_000  # and a quarter of that for a larger model on a CPU
 
 
-def ours(run: Path, texts: list[str], bits: str, turns: Turns) -> None:
+def ours(run: Path, rounds: Rounds, bits: str, turns: Turns) -> None:
     classifier = Classifier(run, precision=bits)
     classifier.scorer.window = None  # the others cut long texts
-    classifier(texts[:64])
-    turns.start()
-    for start in range(0, len(texts), len(texts) // ROUNDS):
-        classifier(texts[start : start + len(texts) // ROUNDS])
-        turns.lap()
+    time_steps(turns, classifier, [([sum(batches, [])], 1.0) for batches in rounds])
 
 
-def stock(run: Path, texts: list[str], size: int, by_length: bool, turns: Turns) -> None:
-    """In fp32, as we score. It is sorted by tokens over all the texts, and the sorting is not timed."""
-    classify = partial(load_pipeline(run), truncation=True, batch_size=size)
-    batches = batched(run, texts, size, by_length)
-    classify(texts[:64])
-    turns.start()
-    for round_ in range(ROUNDS):
-        classify([text for batch in batches[round_::ROUNDS] for text in batch])
-        turns.lap()
+def stock(run: Path, rounds: Rounds, turns: Turns) -> None:
+    """In fp32, as we score."""
+    classify = partial(load_pipeline(run), truncation=True)
+    time_steps(turns, lambda batch: classify(batch, batch_size=len(batch)), [(batches, 1.0) for batches in rounds])
 
 
-def runtime(run: Path, texts: list[str], size: int, file: str, turns: Turns) -> None:
-    """ONNX Runtime, on the batches of the sorted pipeline."""
+def runtime(run: Path, rounds: Rounds, file: str, turns: Turns) -> None:
     import onnxruntime
     import torch
     from transformers import AutoTokenizer
@@ -45,12 +36,12 @@ def runtime(run: Path, texts: list[str], size: int, file: str, turns: Turns) -> 
     options, tokenizer = onnxruntime.SessionOptions(), AutoTokenizer.from_pretrained(run / "model")
     options.intra_op_num_threads = torch.get_num_threads()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would spin in the others' turns
-    session, batches = onnxruntime.InferenceSession(run.parent / file, options), batched(run, texts, size, True)
+    session = onnxruntime.InferenceSession(run.parent / file, options)
 
     def classify(batch: list[str]) -> None:
         session.run(None, dict(tokenizer(batch, **PADDED, return_tensors="np")))
 
-    time_steps(turns, classify, [(batches[:2], 1.0), *((batches[n::ROUNDS], 1.0) for n in range(ROUNDS))])
+    time_steps(turns, classify, [(batches, 1.0) for batches in rounds])
 
 
 def export(run: Path) -> None:
@@ -72,23 +63,23 @@ def load_pipeline(run: Path) -> Any:
     return transformers.pipeline("text-classification", str(run / "model"))
 
 
-def batched(run: Path, texts: list[str], size: int, by_length: bool) -> list[list[str]]:
-    from transformers import AutoTokenizer
+def best_batches(run: Path, texts: list[str]) -> list[list[str]]:
+    """Sorted by tokens, at the size that suits the pipeline: by its pace on middling texts, and all that it must pad."""
+    classify, seconds = load_pipeline(run), {}
+    length = {text: len(classify.tokenizer(text, truncation=True)["input_ids"]) for text in texts}
+    texts = sorted(texts, key=length.__getitem__)
 
-    if by_length:
-        tokenizer = AutoTokenizer.from_pretrained(run / "model")
-        texts = sorted(texts, key=lambda text: len(tokenizer(text, truncation=True)["input_ids"]))
-    return [texts[i : i + size] for i in range(0, len(texts), size)]
+    def cut(texts: list[str], size: int) -> list[list[str]]:
+        return [texts[i : i + size] for i in range(0, len(texts), size)]
 
+    def padded(texts: list[str], size: int) -> int:
+        return sum(len(batch) * length[batch[-1]] for batch in cut(texts, size))
 
-def best_size(run: Path, texts: list[str]) -> int:
-    """The batch size at which the sorted pipeline is fastest, on 128 texts of middling length."""
-    middle, classify, seconds = (sum(batched(run, texts, 1, True), [])[len(texts) // 2 :][:128], load_pipeline(run), {})
     for size in (8, 16, 32, 64, 8) if device() == "cpu" else (32, 64, 128, 32):
-        began = time.perf_counter()
+        middle, began = texts[len(texts) // 2 :][: max(size, 64)], time.perf_counter()
         classify(middle, batch_size=size, truncation=True)
-        seconds[size] = time.perf_counter() - began
-    return min(seconds, key=seconds.__getitem__)
+        seconds[size] = (time.perf_counter() - began) / padded(middle, size) * padded(texts, size)
+    return cut(texts, min(seconds, key=seconds.__getitem__))
 
 
 def main(*arguments: str) -> None:
@@ -97,16 +88,16 @@ def main(*arguments: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             run, on_cpu = train("ce", sample, model=name, epochs=1, output_dir=folder).folder, device() == "cpu"
             texts = load_corpus(corpus)["text"][: TEXTS // (4 if on_cpu and name != MINILM else 1)].tolist()
-            size = best_size(run, texts)
+            batches = best_batches(run, texts)
+            rounds = [batches[::-1][1::10], *(batches[n::ROUNDS] for n in range(ROUNDS))]  # the first warms up
             contenders = {
-                "ours": partial(ours, run, texts, "fp32"),
-                "pipeline, batches of 32 in file order": partial(stock, run, texts, 32, False),
-                f"pipeline, batches of {size} sorted by length": partial(stock, run, texts, size, True),
+                "ours": partial(ours, run, rounds, "fp32"),
+                f"pipeline, sorted batches of {len(batches[0])}": partial(stock, run, rounds),
             }
             for bits in ["bf16"] * (precision() == "bf16") + ["int8"] * on_cpu:
-                contenders[f"ours, {bits}"] = partial(ours, run, texts, bits)
+                contenders[f"ours, {bits}"] = partial(ours, run, rounds, bits)
             if on_cpu:
                 export(run)
                 for bits in ("fp32", "int8"):
-                    contenders[f"ONNX Runtime, {bits}"] = partial(runtime, run, texts, size, f"{bits}.onnx")
+                    contenders[f"ONNX Runtime, {bits}"] = partial(runtime, run, rounds, f"{bits}.onnx")
             show(f"Scoring {len(texts):,} texts of {corpus} with {name}", race(contenders, ROUNDS), total=True)

@@ -7,7 +7,7 @@ from harness import Turns, cases, device, precision, race, show, time_steps, typ
 
 from arlhad import Settings, hub, load_corpus
 
-ROUNDS, SIZE = 3, 64
+ROUNDS, SIZE = 5, 64
 
 
 def prepared(name: str, corpus: str, by_length: bool = False) -> tuple:

@@ -19,7 +19,7 @@ from arlhad.training.models import load_tokenizer, new_classifier
 SIZE = 64
 
 
-def ours(method: str, name: str, corpus: pd.DataFrame, epochs: int, turns: Turns) -> None:
+def ours(method: str, name: str, corpus: pd.DataFrame, epochs: int, turns: Turns, **changes: Any) -> None:
     from arlhad.runs import experiment
 
     end_epoch, calls = trainer.Trainer._end_epoch, iter(range(1, 100))
@@ -34,7 +34,7 @@ def ours(method: str, name: str, corpus: pd.DataFrame, epochs: int, turns: Turns
     new_classifier(hub.model_folder(name)).to(device())  # imports the model's code, and wakes the card
     with tempfile.TemporaryDirectory() as folder:
         turns.start()
-        train(method, corpus, model=name, epochs=epochs, output_dir=folder)
+        train(method, corpus, model=name, epochs=epochs, output_dir=folder, **changes)
     turns.lap()
 
 

@@ -80,7 +80,7 @@ def test_each_replay_draws_new_dropout(tiny):
 
 def test_a_wrong_graph_is_not_used(corpus, quick, monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda _: None)
-    run = train("rw", corpus, **quick | {"precision": "bf16"})
+    run = train("rw", corpus, **quick | {"precision": "bf16", "cuda_graphs": True})
     assert "goes on without them" in str(capsys.readouterr()) and run.scores["score"].notna().all()
 
 
@@ -91,4 +91,4 @@ def test_a_second_backward_is_refused(corpus, quick):
             return batch.logits
 
     with pytest.raises(InputError, match="cuda_graphs"):
-        train(Twice("twice"), corpus, **quick | {"precision": "bf16"})
+        train(Twice("twice"), corpus, **quick | {"precision": "bf16", "cuda_graphs": True})

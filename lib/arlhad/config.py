@@ -109,7 +109,7 @@ class Settings(Parameters):
     threshold: Threshold = 0.5
     threshold_on: str | None = None
     checkpoint_every: Count | None = None
-    cuda_graphs: bool = True
+    cuda_graphs: bool = False
 
     label_column: str | None = None
     positive: Names | None = None

@@ -47,7 +47,8 @@ def _eight_bits(weight: Tensor, steps: Tensor, bias: Tensor | None, x: Tensor) -
     """Each token has its own range, so that a text's score does not turn on the others in its batch."""
     rows = x.flatten(0, -2)
     step = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-12) / 127
-    whole = torch.addcdiv(torch.tensor(128.5), rows, step).to(torch.uint8)
+    middle = torch.full(rows.shape[1:], 128.5)  # a row: beside a second scalar, torch would not use vector units
+    whole = torch.addcmul(middle, rows, 1 / step).to(torch.uint8)
     zeros = torch.zeros(len(steps), dtype=torch.long)
     y = torch.ops.onednn.qlinear_pointwise(
         whole, 1.0, 128, weight, steps, zeros, None, 1.0, 0, torch.float32, "none", [], ""
