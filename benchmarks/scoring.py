@@ -64,7 +64,7 @@ def load_pipeline(run: Path) -> Any:
 
 
 def best_batches(run: Path, texts: list[str]) -> list[list[str]]:
-    """Sorted by tokens, at the size that suits the pipeline: by its pace on middling texts, and all that it must pad."""
+    """Sorted by tokens, at the size that suits the pipeline: by its pace on middling texts, and all its padding."""
     classify, seconds = load_pipeline(run), {}
     length = {text: len(classify.tokenizer(text, truncation=True)["input_ids"]) for text in texts}
     texts = sorted(texts, key=length.__getitem__)

@@ -4,7 +4,7 @@ jobs: 2
 stages:
   - notebook: 05_hatebert
     name: retrained
-    parameters: {model: FacebookAI/roberta-base, epochs: 1, learning_rate: 5e-5, checkpoint_every: 1000}
+    parameters: {model: FacebookAI/roberta-base, epochs: 1, batch_size: 64, max_length: 128, checkpoint_every: 1000}
   - notebook: 11_general
     grid: &fifth {seed: [0, 1], share: [0.2], epochs: [1], evaluate_on: [""], rival: [null]}
     parameters: {method: plain, named: 0}
@@ -15,7 +15,5 @@ stages:
   - {notebook: 11_general, grid: *fifth, parameters: {method: no-prior, named: 0, prior: false}}
   - {notebook: 11_general, grid: *fifth, parameters: {method: all-harmless, named: 0, most_harmless: 100}}
   - {notebook: 11_general, grid: *fifth, parameters: {method: no-dynahate, named: 0, dataset: [implicit-hate, gab, reddit, hatemoji]}}
-  - {notebook: 11_general, grid: *fifth, parameters: {method: frozen, named: 0, frozen_layers: 6, learning_rate: 5e-5}}
-  - {notebook: 11_general, grid: *fifth, parameters: {method: bert, named: 0, model: google-bert/bert-base-uncased}}
-  - {notebook: 11_general, grid: *fifth, parameters: {method: minilm, named: 0, model: sentence-transformers/all-MiniLM-L6-v2}}
+  - {notebook: 11_general, grid: *fifth, parameters: {method: all-layers, named: 0, frozen_layers: 0, learning_rate: 2e-5}}
   - {notebook: 11_general, grid: *fifth, parameters: {method: retrained, named: 0, model: "stage:retrained"}}

@@ -49,7 +49,9 @@ def project(tmp_path, monkeypatch):
         ("offset-retrained", [1, 10]),
         ("peers", [33]),
         ("folds", [60]),
-        ("general-leads", [9]),
+        ("general-leads", [19, 2]),
+        ("bert-base-corpora", [90]),
+        ("hatebert-base", [1, 18]),
     ],
 )
 def test_our_params_files_expand(name, waves):
@@ -168,9 +170,25 @@ def test_a_signal_stops_every_kernel_and_its_children(number):
     wait_for(lambda: Path("hanging0").exists() and Path("hanging1").exists())
     family = psutil.Process(command.pid).children(recursive=True)
     command.send_signal(number)
-    assert command.wait() != 0 and len(family) == 4
+    assert command.wait() != 0 and len(family) == 6
     wait_for(lambda: not alive(family), seconds=5)
     assert len(pending()) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each kernel starts anew")
+def test_kernels_start_warm_and_share_no_state(tiny):
+    look = "print(warm, hasattr(torch, 'left'), np.random.rand(), torch.rand(1).item(), file=log)"
+    write_notebook(
+        "warm.ipynb",
+        f"model = {str(tiny)!r}\nseed = 0",
+        "import sys\nwarm = 'torch' in sys.modules",
+        "import numpy as np, torch\nfrom arlhad import Settings\nSettings",
+        f"with open('started', 'a') as log:\n    {look}\ntorch.left = 1",
+    )
+    write_params(stages=[{"notebook": "warm", "grid": {"seed": [0, 1]}}])
+    assert arlhad("run", "grid.yml").stdout.count("ended without storing a run") == 2
+    first, second = (line.split() for line in started())
+    assert first[:2] == second[:2] == ["True", "False"] and first[2] != second[2] and first[3] != second[3]
 
 
 def test_two_commands_never_run_the_same_job():

@@ -112,7 +112,7 @@ def audit(
     job = one_job("10_audit", {"model": model} | ({"data": data} if data else {}) | _pairs(sets), "outputs/runs/audit")
     local.stop_on_signals()
     print("Scoring the test suites. On two cores, a model of BERT-base's size takes a few minutes.", flush=True)
-    outcome = batch.attempt(job, {}, batch.Outcome())
+    outcome = batch.attempt(job, None, batch.Outcome())
     print(*outcome.said, sep="\n")
     if outcome.error:
         raise InputError(outcome.error)

@@ -70,7 +70,8 @@ class Graphs:
         layout = Layout(filled(tokens), encoder.model.device, seed=0)
         layout.longest = max(budget(layout.longest, sizes=1), 128)
         given = [] if states is None else [F.pad(states, (0, 0, 0, layout.size - len(states)))]
-        inputs, step = (layout.ids, layout.positions, layout.edges, *given), OfTensors(encoder, layout)
+        inputs = (layout.ids, layout.positions, layout.edges, *given)
+        step: Any = OfTensors(encoder, layout)
         if not self.in_use and torch.is_grad_enabled():  # a second replay would overwrite the first one's states
             shape, self.in_use = (layout.size, len(layout.batch), layout.longest), True
             if shape in self.captured or self._capture(shape, step, inputs):

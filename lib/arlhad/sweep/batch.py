@@ -19,6 +19,7 @@ from arlhad.mailbox import NEW
 from arlhad.runs.folder import EXECUTED, RECORD, Run
 from arlhad.sweep.asking import ask
 from arlhad.sweep.execute import Outcome, execute
+from arlhad.sweep.forks import Forks
 from arlhad.sweep.plan import Job, Plan
 
 BEGAN = time.time()
@@ -123,7 +124,7 @@ def _ended_meanwhile(job: Job) -> bool:
     return state_of(job).get("results") is not None and state_of(job)["time"] > BEGAN
 
 
-def attempt(job: Job, environment: dict[str, str], outcome: Outcome, wait: bool = True) -> Outcome:
+def attempt(job: Job, forks: Forks | None, outcome: Outcome, wait: bool = True) -> Outcome:
     """Runs a job. Without `wait`, raises `filelock.Timeout` if another command has it."""
     try:
         model = state_of(job.needs).get("results") if job.needs else None
@@ -133,7 +134,7 @@ def attempt(job: Job, environment: dict[str, str], outcome: Outcome, wait: bool 
         with lock(job.output_dir, job.file("").name).acquire(blocking=wait):
             # One that stores a run is asked again, since the other command's code may have been older.
             if not _ended_meanwhile(job) or state_of(job)["results"]:
-                execute(job.notebook.path, executed := job.file(".ipynb"), passed, environment, outcome)
+                execute(job.notebook.path, executed := job.file(".ipynb"), passed, forks, outcome)
                 if not outcome.error and job.settings and not outcome.results:
                     outcome.error = "The notebook ended without storing a run."
                 if outcome.error:
@@ -159,7 +160,7 @@ def conclude(plan: Plan, failures: list[tuple[Job, str]]) -> int:
     for number, job in enumerate(plan.reports):
         print(f"Running {job.notebook.path.stem}", flush=True)
         executed = plan.output_dir / "report" / f"{job.notebook.path.stem}{f'-{number}' if number else ''}.ipynb"
-        outcome = execute(job.notebook.path, executed, job.passed, {}, Outcome())
+        outcome = execute(job.notebook.path, executed, job.passed, None, Outcome())
         print("", *outcome.said, sep="\n")
         if outcome.error:
             failures = [*failures, (job, f"{outcome.error}\n    {executed}")]

@@ -1,13 +1,14 @@
 """One notebook through papermill, in a kernel of its own."""
 
 import logging
-import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from arlhad.mailbox import MAILBOX, RESULTS, SAID, SECONDS_LEFT, read
+from arlhad.sweep import kernel
+from arlhad.sweep.forks import Forks
 
 
 @dataclass
@@ -29,7 +30,7 @@ def temporary_folder() -> tempfile.TemporaryDirectory:
 
 
 def execute(
-    notebook: Path, executed: Path, parameters: dict[str, Any], environment: dict[str, str], outcome: Outcome
+    notebook: Path, executed: Path, parameters: dict[str, Any], forks: Forks | None, outcome: Outcome
 ) -> Outcome:
     """Runs `notebook` into `executed`. It never raises: a failure is the outcome's `error`."""
     import papermill
@@ -51,7 +52,7 @@ def execute(
                     progress_bar=False,
                     start_timeout=300,
                     shutdown_kernel="immediate",
-                    kernel_manager_class=_manager(mailbox, environment),
+                    kernel_manager_class=_manager(mailbox, forks),
                 )
             except DeadKernelError:
                 last = read(mailbox, "log")[-1:]
@@ -68,20 +69,24 @@ def execute(
     return outcome
 
 
-def _manager(mailbox: str, environment: dict[str, str]) -> type:
+def _manager(mailbox: str, forks: Forks | None) -> type:
     """This Python's kernel, on sockets in its own folder: parallel kernels clash on TCP ports."""
     from jupyter_client.kernelspec import KernelSpec
     from jupyter_client.manager import AsyncKernelManager
 
-    command = [sys.executable, "-m", "arlhad.sweep.kernel", mailbox, "-f", "{connection_file}"]
-    spec = KernelSpec(argv=command, env=environment | {MAILBOX: mailbox}, language="python")
-
     class Manager(AsyncKernelManager):
-        kernel_spec = spec
+        kernel_spec = KernelSpec(argv=kernel.command(mailbox), env={MAILBOX: mailbox}, language="python")
         ipykernel = True
 
         def __init__(self, **options: Any) -> None:
             files = {"ip": f"{mailbox}/socket", "connection_file": f"{mailbox}/kernel.json"}
             super().__init__(transport="ipc", **files, **options)
+
+        async def _async_launch_kernel(self, kernel_cmd: list[str], **options: Any) -> None:
+            if not forks:
+                return await super()._async_launch_kernel(kernel_cmd, **options)
+            keeper: Any = self.provisioner
+            keeper.process = forks.new(mailbox)
+            keeper.pid = keeper.pgid = keeper.process.pid
 
     return Manager

@@ -15,9 +15,12 @@ def watch(parent: int, mailbox: str) -> None:
     os.killpg(0, signal.SIGKILL)  # jupyter_client gives a kernel its own process group
 
 
-if __name__ == "__main__":
-    mailbox = sys.argv.pop(1)
-    threading.Thread(target=watch, args=(int(os.environ.pop("JPY_PARENT_PID")), mailbox), daemon=True).start()
+def command(mailbox: str) -> list[str]:
+    return [sys.executable, "-m", "arlhad.sweep.kernel", mailbox]
+
+
+def run(parent: int, mailbox: str) -> None:
+    threading.Thread(target=watch, args=(parent, mailbox), daemon=True).start()
     if "SLURM_JOB_ID" in os.environ:
         # Slurm warns every process of a pre-empted job. Were the kernel to die of it, the job would end
         # as a failure before it is requeued.
@@ -29,4 +32,8 @@ if __name__ == "__main__":
 
     from ipykernel.kernelapp import launch_new_instance
 
-    launch_new_instance()
+    launch_new_instance(["-f", f"{mailbox}/kernel.json"])
+
+
+if __name__ == "__main__":
+    run(int(os.environ.pop("JPY_PARENT_PID")), sys.argv[1])

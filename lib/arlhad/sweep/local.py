@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from arlhad.sweep.batch import attempt
 from arlhad.sweep.execute import Outcome
+from arlhad.sweep.forks import Forks
 from arlhad.sweep.plan import Job, Plan
 
 
@@ -69,7 +70,8 @@ def run_here(plan: Plan, todo: list[Job], jobs: int) -> list[tuple[Job, str]]:
         for job in wave:
             if id(job) in wanted:
                 waiting.put(job)
-        places = enumerate(slots(min(jobs, waiting.qsize()))) if waiting.qsize() else []
+        environments = slots(min(jobs, waiting.qsize())) if waiting.qsize() else []
+        places = enumerate(Forks(each, trains=any(job.settings for job in wave)) for each in environments)
         workers = [threading.Thread(target=_work, args=(waiting, *place, tally), daemon=True) for place in places]
         for worker in workers:
             worker.start()
@@ -77,15 +79,15 @@ def run_here(plan: Plan, todo: list[Job], jobs: int) -> list[tuple[Job, str]]:
     return tally.failures
 
 
-def _work(waiting: "queue.SimpleQueue[Job]", slot: int, environment: dict[str, str], tally: Tally) -> None:
+def _work(waiting: "queue.SimpleQueue[Job]", slot: int, forks: Forks, tally: Tally) -> None:
     while True:
         try:
             job = waiting.get_nowait()
         except queue.Empty:
-            return
+            return forks.close()
         began, outcome = tally.running[slot] = time.monotonic(), Outcome()
         try:
-            attempt(job, environment, outcome, wait=False)
+            attempt(job, forks, outcome, wait=False)
         except Timeout:  # another command is running it: come back to it later
             del tally.running[slot]
             waiting.put(job)

@@ -24,7 +24,7 @@ class Task(submitit.helpers.Checkpointable):
     def __call__(self) -> None:
         outcome = Outcome()
         # On the main thread, papermill would take over the signals that submitit requeues on.
-        worker = threading.Thread(target=attempt, args=(self.job, {}, outcome), daemon=True)
+        worker = threading.Thread(target=attempt, args=(self.job, None, outcome), daemon=True)
         worker.start()
         worker.join()
         print(self.job, *outcome.said, sep="\n")
