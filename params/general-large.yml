@@ -4,7 +4,8 @@ stages:
     parameters:
       method: general-large
       model: FacebookAI/roberta-large
+      frozen_layers: 0
       learning_rate: 1e-5
-      epochs: 3
+      epochs: 2
       save_model: true
       link: outputs/detector-large

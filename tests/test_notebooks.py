@@ -53,6 +53,7 @@ def test_nbval(name, tiny, corpus, tmp_path):
     training = {"model": str(tiny), "epochs": 1, "dataset": "planted"}
     corpus.assign(text="well " + corpus["text"]).to_csv(tmp_path / "other.csv", index=False)
     pool = {"dataset": ["planted", "other.csv"], "threshold_on": None, "evaluate_on": [], "rival": None}
+    pool["frozen_layers"] = 1
     reference = ROOT / "outputs" / "reference"
     parameters = {
         "01": {"datasets": "planted"},
