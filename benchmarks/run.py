@@ -11,6 +11,7 @@ NAMES = [
     "fast_arlhad",
     "offset",
     "scoring",
+    "flags",
     "retraining",
     "sharing",
     "dumps",
