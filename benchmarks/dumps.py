@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import pyzstd
+from compression import zstd
 from harness import cost
 from isal import igzip
 
 from arlhad.data import reddit_dumps
 
 WRITERS = {
-    "zst": partial(pyzstd.open, level_or_option={pyzstd.CParameter.windowLog: 27}),
+    "zst": partial(zstd.open, options={zstd.CompressionParameter.window_log: 27}),
     "gz": igzip.open,
     "xz": partial(lzma.open, preset=0),
     "bz2": bz2.open,

@@ -8,7 +8,7 @@ from datetime import date
 
 import pandas as pd
 import pytest
-import pyzstd
+from compression import zstd
 
 from arlhad import InputError
 from arlhad.config import RetrainSettings
@@ -21,7 +21,7 @@ LAST_SECOND = 1491004799  # of March 2017, in UTC
 
 def long_window_zst(data):
     """Streamed, so that the frame asks for the whole 2 GiB window, as Pushshift's do."""
-    compressor = pyzstd.ZstdCompressor({pyzstd.CParameter.windowLog: 31})
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
     return compressor.compress(data) + compressor.flush()
 
 
@@ -74,8 +74,8 @@ def test_every_compression_gives_the_same_comments(kind, block, folders, monkeyp
 
 
 def test_the_test_file_does_need_the_long_window():
-    with pytest.raises(pyzstd.ZstdError, match="too much memory"):
-        pyzstd.ZstdDecompressor().decompress(long_window_zst(b"x" * 1000))
+    with pytest.raises(zstd.ZstdError, match="too much memory"):
+        zstd.ZstdDecompressor().decompress(long_window_zst(b"x" * 1000))
 
 
 @pytest.mark.parametrize("kind", PACK)

@@ -17,7 +17,7 @@ from xml.sax.saxutils import unescape
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pyzstd
+from compression import zstd
 from isal import igzip, isal_zlib
 
 from arlhad.errors import InputError
@@ -27,13 +27,13 @@ from arlhad.io.storage import atomic, digest, locate, lock, not_found, remove_dr
 COMMUNITIES = Path(__file__).with_name("communities.txt")
 BLOCK, MAX_LINE, ROWS = 2**18, 2**24, 20_000
 OPENERS: dict[str, Any] = {
-    ".zst": lambda path: pyzstd.open(path, level_or_option={pyzstd.DParameter.windowLogMax: 31}),
+    ".zst": lambda path: zstd.open(path, options={zstd.DecompressionParameter.window_log_max: 31}),
     ".gz": igzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
     **dict.fromkeys(("", ".json", ".jsonl", ".ndjson"), lambda path: path.open("rb")),
 }
-DAMAGE: Any = (EOFError, OSError, lzma.LZMAError, pyzstd.ZstdError, isal_zlib.error)
+DAMAGE: Any = (EOFError, OSError, lzma.LZMAError, zstd.ZstdError, isal_zlib.error)
 UNREADABLE = (msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError)
 NULL = msgspec.Raw(b"null")
 
