@@ -7,10 +7,10 @@ import lzma
 import random
 import tempfile
 from collections.abc import Iterator
+from compression import zstd
 from functools import partial
 from pathlib import Path
 
-from compression import zstd
 from harness import cost
 from isal import igzip
 

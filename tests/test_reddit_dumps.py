@@ -4,11 +4,11 @@ import bz2
 import gzip
 import json
 import lzma
+from compression import zstd
 from datetime import date
 
 import pandas as pd
 import pytest
-from compression import zstd
 
 from arlhad import InputError
 from arlhad.config import RetrainSettings

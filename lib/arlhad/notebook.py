@@ -5,12 +5,11 @@ import difflib
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from arlhad.config import Parameters, convert, listed
 from arlhad.errors import InputError, unknown
 
-P = TypeVar("P", bound=Parameters)
 SEVERAL = ("methods", "datasets", "baselines", "focus")  # the notebooks read each of these as "a,b"
 OUR_OPTIONS = (*SEVERAL, "margin", "class_weights", "strength", "upweight", "first_epochs", "output_dir", "report_dir")
 
@@ -79,7 +78,7 @@ def check_parameters(namespace: dict[str, Any], also: Any = ()) -> None:
             namespace[name] = ",".join(listed(namespace[name]))
 
 
-def read_settings(namespace: dict[str, Any], kind: type[P]) -> P:
+def read_settings[P: Parameters](namespace: dict[str, Any], kind: type[P]) -> P:
     """`check_parameters`, and then the notebook's variables that are fields of `kind`, as one object."""
     check_parameters(namespace, kind.model_fields)
     given = {name: namespace[name] for name in kind.model_fields if name in namespace}

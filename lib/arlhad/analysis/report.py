@@ -48,7 +48,7 @@ class Report:
         self._file(name, study, "tex").write_text("\n".join(lines) + "\n", encoding="utf-8")
         return table
 
-    def figure(self, figure: "Figure", name: str, study: str = "") -> "Figure":
+    def figure(self, figure: Figure, name: str, study: str = "") -> Figure:
         """As PNG and PDF."""
         figure.savefig(self._file(name, study, "png"), dpi=150)
         figure.savefig(self._file(name, study, "pdf"))

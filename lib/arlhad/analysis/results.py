@@ -47,7 +47,7 @@ class Results:
     warnings: list[str]
 
     @classmethod
-    def read(cls, folder: str | Path) -> "Results":
+    def read(cls, folder: str | Path) -> Results:
         found, problems = find_runs(folder)
         if not found:
             raise InputError(" ".join([f"There is no finished run under {folder}.", *problems]))
@@ -57,7 +57,7 @@ class Results:
         return results
 
     @classmethod
-    def of(cls, runs: Iterable[Run]) -> "Results":
+    def of(cls, runs: Iterable[Run]) -> Results:
         rows = pd.DataFrame([row for run in runs for row in _rows(run)])
         # Imported scores differ from seed to seed by nature, so only a second version of one seed is told apart.
         same, found = ["study", "variant", "seed", "fold"], dict[tuple, dict[str, Run]]()
@@ -80,7 +80,7 @@ class Results:
         for name in set(methods) - {*ORDER, *self.rows["method"]}:
             raise unknown("method", name, {*ORDER, *self.rows["method"]})
 
-    def studies(self) -> list["Study"]:
+    def studies(self) -> list[Study]:
         own = self.rows[self.rows["corpus"] == self.rows["dataset"]]
         studies: list[Study] = []
         for _, alike in own.groupby("texts_key", sort=False):
@@ -140,7 +140,7 @@ class Study:
     rows: pd.DataFrame
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> "Study":
+    def of(cls, rows: pd.DataFrame) -> Study:
         """Among settings of one method and code, the one with the best mean validation macro-F1 is chosen."""
         chosen = set()
         for _, rivals in rows.groupby(["method", "code", "unweighted"], sort=False):

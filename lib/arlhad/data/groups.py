@@ -13,7 +13,7 @@ class Groups:
     reference: str | None = None  # the group that all others are compared with, if a column stands in for the list
 
     @classmethod
-    def for_corpus(cls, corpus: pd.DataFrame, words: WordList) -> "Groups":
+    def for_corpus(cls, corpus: pd.DataFrame, words: WordList) -> Groups:
         """With a `group_column`, the reference is its blank value, or else its largest group."""
         if "group" not in corpus or "functionality" in corpus:  # a test suite's targets are no sides
             return cls(words)

@@ -91,7 +91,7 @@ def hub_dataset(name: str, known: Any, streaming: bool = False) -> Any:
     try:
         try:  # in a CSV, the texts "null" and "NA" would be missing values
             return datasets.load_dataset(repo, configuration or None, keep_default_na=False, na_values=[""], **options)
-        except (ValueError, TypeError):  # it is no CSV
+        except ValueError, TypeError:  # it is no CSV
             return datasets.load_dataset(repo, configuration or None, **options)
     except Exception as error:
         raise hub.refusal(f"{name} is no file or folder", error) from None

@@ -7,6 +7,7 @@ import multiprocessing
 import re
 from collections import Counter
 from collections.abc import Iterator
+from compression import zstd
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -17,7 +18,6 @@ from xml.sax.saxutils import unescape
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-from compression import zstd
 from isal import igzip, isal_zlib
 
 from arlhad.errors import InputError
@@ -154,7 +154,7 @@ def count(output: Path) -> Counts:
 def _summary(part: Path) -> dict[str, Any]:
     try:
         return json.loads((pq.read_metadata(part).metadata or {}).get(b"rale", b"{}"))
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise InputError(f"{part} is damaged. Delete it, and it is built again.") from None
 
 

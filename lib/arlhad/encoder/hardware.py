@@ -19,7 +19,7 @@ class Hardware:
     precision: str
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
+    def choose(cls, device: str = "auto", precision: str = "auto") -> Hardware:
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         chosen = torch.device(device)

@@ -18,12 +18,12 @@ class Tokens:
     lengths: np.ndarray
 
     @classmethod
-    def of(cls, texts: Sequence[Sequence[int]]) -> "Tokens":
+    def of(cls, texts: Sequence[Sequence[int]]) -> Tokens:
         ids = np.fromiter(itertools.chain.from_iterable(texts), dtype=np.int32)
         return cls(ids, np.array([len(text) for text in texts], dtype=np.int64))
 
     @classmethod
-    def join(cls, *parts: "Tokens") -> "Tokens":
+    def join(cls, *parts: Tokens) -> Tokens:
         return cls(np.concatenate([p.ids for p in parts]), np.concatenate([p.lengths for p in parts]))
 
     @cached_property
@@ -36,7 +36,7 @@ class Tokens:
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self.ids[start : start + n] for start, n in zip(self.starts, self.lengths, strict=True))
 
-    def __getitem__(self, texts: np.ndarray | slice) -> "Tokens":
+    def __getitem__(self, texts: np.ndarray | slice) -> Tokens:
         lengths = self.lengths[texts]
         return Tokens(self.ids[np.repeat(self.starts[texts], lengths) + positions(lengths)], lengths)
 
@@ -135,7 +135,7 @@ class Layout:
     def buckets(self) -> Iterator[slice]:
         """The runs of texts that are padded to one width."""
         edges = [0, *(np.flatnonzero(np.diff(self.widths)) + 1).tolist(), len(self.widths)]
-        return map(slice, edges[:-1], edges[1:])
+        return map(slice, edges[:-1], edges[1:], strict=True)
 
     def noise(self, p: float, size: int, skip: int) -> Tensor:
         """`size` dropout factors, 0 or 1 / (1 - p), after the `skip` that belong to earlier parts.

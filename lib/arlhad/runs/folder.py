@@ -30,7 +30,7 @@ class Run:
     record: dict[str, Any]
 
     @classmethod
-    def read(cls, folder: str | Path, name: str = RECORD) -> "Run":
+    def read(cls, folder: str | Path, name: str = RECORD) -> Run:
         """The finished, whole run in `folder`, or an error that says why it is none."""
         folder = Path(folder).expanduser()
         if not (folder / name).is_file():
@@ -62,17 +62,17 @@ class Run:
         return (self.folder / MODEL / "config.json").is_file()
 
     @cached_property
-    def scores(self) -> "pd.DataFrame":
+    def scores(self) -> pd.DataFrame:
         import pyarrow.parquet as pq
 
         return pq.ParquetFile(self.folder / SCORES).read(use_threads=False).to_pandas()
 
-    def part(self, corpus: str, split: str) -> "pd.DataFrame":
+    def part(self, corpus: str, split: str) -> pd.DataFrame:
         """The scores of one split of one corpus. Empty if the run has none."""
         return self._parts.get((corpus, split), self.scores.iloc[:0])
 
     @cached_property
-    def _parts(self) -> dict[Any, "pd.DataFrame"]:
+    def _parts(self) -> dict[Any, pd.DataFrame]:
         return dict(iter(self.scores.groupby(["corpus", "split"])))
 
     def __repr__(self) -> str:
@@ -97,7 +97,7 @@ def run_prefix(parameters: dict[str, Any]) -> str:
     return f"{slug(parameters['dataset'])}_{slug(parameters['method'])}_seed{parameters['seed']}{fold}"
 
 
-def write_scores(folder: Path, scores: "pd.DataFrame") -> dict[str, str]:
+def write_scores(folder: Path, scores: pd.DataFrame) -> dict[str, str]:
     """Returns the record's entry that tells a whole file from a damaged one."""
     scores = scores.drop(columns="text", errors="ignore")
     scores.attrs = {}

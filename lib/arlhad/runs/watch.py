@@ -14,7 +14,7 @@ from arlhad.runs.code import Reach, origin
 WRITTEN = "written"
 UNSEEN = {"subprocess.Popen": "it runs a program", "os.system": "it runs a program", "os.fork": "it starts a process",
           "socket.connect": "it uses the network", "pickle.find_class": "it loads pickled code"}  # fmt: skip
-_watching: list["Watch"] = []
+_watching: list[Watch] = []
 
 
 def state_of(name: str) -> str | None:

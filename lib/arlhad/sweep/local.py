@@ -47,7 +47,7 @@ class Tally:
     failures: list[tuple[Job, str]] = field(default_factory=list)
     running: dict[int, tuple[float, Outcome]] = field(default_factory=dict)  # by slot: since when, and what
     durations: list[float] = field(default_factory=list)
-    messages: "queue.SimpleQueue[str]" = field(default_factory=queue.SimpleQueue)
+    messages: queue.SimpleQueue[str] = field(default_factory=queue.SimpleQueue)
     guard: threading.Lock = field(default_factory=threading.Lock)
 
     def line(self, slots: int) -> str:
@@ -79,7 +79,7 @@ def run_here(plan: Plan, todo: list[Job], jobs: int) -> list[tuple[Job, str]]:
     return tally.failures
 
 
-def _work(waiting: "queue.SimpleQueue[Job]", slot: int, forks: Forks, tally: Tally) -> None:
+def _work(waiting: queue.SimpleQueue[Job], slot: int, forks: Forks, tally: Tally) -> None:
     while True:
         try:
             job = waiting.get_nowait()

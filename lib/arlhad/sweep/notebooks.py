@@ -22,10 +22,10 @@ class Notebook:
     methods: set[str]  # empty if only running it can tell
 
     @classmethod
-    def read(cls, path: Path) -> "Notebook":
+    def read(cls, path: Path) -> Notebook:
         try:
             cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise InputError(f"{path} is not a notebook.") from None
         tags = [cell["metadata"].get("tags", []) for cell in cells]
         last = max((i for i, own in enumerate(tags) if "train" in own), default=len(cells))

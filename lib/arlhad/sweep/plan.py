@@ -48,7 +48,7 @@ class Job:
     settings: Any  # checked, if the notebook takes Settings or RetrainSettings
     output_dir: Path
     plan: str
-    needs: "Job | None" = None  # the job whose folder is this one's `model`
+    needs: Job | None = None  # the job whose folder is this one's `model`
     varied: list[str] = field(default_factory=list)
 
     @property
@@ -210,5 +210,5 @@ def _typed(value: Any) -> Any:
         return [_typed(item) for item in value]
     try:
         return json.loads(value)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return value

@@ -25,7 +25,7 @@ class Confusion:
     tp: Any
 
     @classmethod
-    def at(cls, labels: ArrayLike, scores: ArrayLike, thresholds: Any) -> "Confusion":
+    def at(cls, labels: ArrayLike, scores: ArrayLike, thresholds: Any) -> Confusion:
         """A text is flagged when its score is at least the threshold."""
         labels, scores = np.asarray(labels), np.asarray(scores)
         harmless, hateful = (np.sort(scores[labels == label]) for label in (0, 1))

@@ -40,7 +40,7 @@ class Task:
     tokenizer: Any
     has_spurious: Tensor | None  # only for a method that reads the word list
     new_encoder: Callable[[int], nn.Module]  # another pretrained encoder, with that many outputs
-    first_pass: Callable[["Method", int], Tensor]  # another model's scores, after that method and epochs
+    first_pass: Callable[[Method, int], Tensor]  # another model's scores, after that method and epochs
     notes: dict[str, Any] = field(default_factory=dict)  # plain values put here are kept in run.json
     rows: Any = None  # the table that `Method.prepare` returned
 

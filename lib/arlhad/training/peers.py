@@ -84,7 +84,7 @@ class Dfr(Method):
         assert task.has_spurious is not None
         groups = (2 * task.labels + task.has_spurious)[: self.kept].cpu().numpy()
         features, weights = learner.features(task.tokens[: self.kept]).cpu(), 1 / np.bincount(groups)[groups]
-        fit = LogisticRegression(C=0.1, max_iter=1000).fit(features, groups // 2, weights / weights.mean())
+        fit = LogisticRegression(alpha=10, max_iter=1000).fit(features, groups // 2, weights / weights.mean())
         learner.head.weight.data[0], learner.head.weight.data[1] = 0, torch.tensor(fit.coef_[0])
         learner.head.bias.data[0], learner.head.bias.data[1] = 0, fit.intercept_[0]
 
@@ -114,5 +114,5 @@ class TfIdf(Classical):
 
         return make_pipeline(
             TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
-            LogisticRegression(C=self.c, class_weight="balanced", max_iter=1000),
+            LogisticRegression(alpha=1 / self.c, class_weight="balanced", max_iter=1000),
         )

@@ -82,7 +82,7 @@ def chunks(texts: Sequence[str], characters: int = 2**19) -> Iterator[slice]:
     """Stretches of `texts` of bounded size: a tokenizer needs some hundred bytes for each token."""
     ends = np.cumsum([len(text) + 50 for text in texts]) // characters
     edges = [0, *(np.flatnonzero(np.diff(ends)) + 1).tolist(), len(texts)] if len(texts) else [0]
-    return map(slice, edges[:-1], edges[1:])
+    return map(slice, edges[:-1], edges[1:], strict=True)
 
 
 def _ids(tokenizer: Any, texts: Sequence[str], edit: Edit | None, spans: Sequence[Sequence[Span]]) -> Iterator[list]:
