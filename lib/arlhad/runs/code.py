@@ -179,7 +179,7 @@ class Reach:
                 part for s in steps if isinstance(s.argval, str) and s.opname != "LOAD_CONST" for part in _mentions(s)
             }
             self.strings |= {s.argval for s in steps if s.opname == "LOAD_CONST" and isinstance(s.argval, str)}
-        attributes = {s.argval for s in steps if s.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")}
+        attributes = {s.argval for s in steps if s.opname in ("LOAD_ATTR", "IMPORT_FROM")}
         whole = _used_whole(tree) if tree else set(reads)
         found = [self._read(name, value, attributes, name in whole, scope) for name, value in sorted(reads.items())]
         found += [self._read("", module, attributes, not tree or bare, {}) for module, bare in imported]
@@ -252,7 +252,7 @@ def _is_global_draw(value: Any) -> bool:
 
 def _mentions(step: Any) -> list[str]:
     """`model.eval()` is not `eval`."""
-    is_attribute = step.opname in ("LOAD_ATTR", "LOAD_METHOD") or "FAST" in step.opname
+    is_attribute = step.opname == "LOAD_ATTR" or "FAST" in step.opname
     return (
         []
         if is_attribute and step.argval in ("eval", "exec", "globals", "inspect", "datasets")

@@ -59,7 +59,7 @@ def shape(node: Any) -> Any:
         return [shape(item) for item in node if not _is_inert(item)]
     if not isinstance(node, ast.AST):
         return repr(node)
-    parts = ((k, v) for k, v in ast.iter_fields(node) if k not in ("annotation", "returns", "kind", "ctx"))
+    parts = ((k, v) for k, v in ast.iter_fields(node) if k not in ("annotation", "returns", "kind", "ctx", "is_lazy"))
     return [type(node).__name__, *([name, shape(value)] for name, value in parts if value not in (None, []))]
 
 
