@@ -57,7 +57,7 @@ FORMS = {
     "headers.csv": table(header=[" ID", "Comment Text ", "LABEL"]),
     "unusual-headers.csv": table(header=["id", "Kommentar", "is_hate"]),
     "two-cell-title.csv": "Comments,May 2026,\n" + table(),
-    "trailing.csv": table(lineterminator=",\n"),
+    "trailing.csv": table(lineterminator="\f").replace("\f", ",\n"),
     "floats.csv": table(labels=("0.0", "1.0")),
     "decimal-commas.csv": table(labels=("0,0", "1,0"), delimiter=";"),
     "booleans.csv": table(labels=("FALSE", "True")),

@@ -42,7 +42,7 @@ def raw(corpus):
 
 @pytest.fixture(scope="module")
 def run(raw, tiny, tmp_path_factory):
-    options = dict(model=str(tiny), epochs=3, learning_rate=5e-3, threshold=0.3, max_length=24)
+    options = dict(model=str(tiny), epochs=3, learning_rate=5e-3, threshold=0.01, max_length=24)
     return train("rw", load_corpus(raw, cleaning="ramponi"), **options, output_dir=str(tmp_path_factory.mktemp("runs")))
 
 
@@ -59,7 +59,7 @@ def test_predict_gives_the_stored_scores_with_the_runs_cleaning_and_threshold(ru
     assert header == [*test.columns, "score", "flagged"]
     assert [row[:4] for row in rows] == test.astype(str).values.tolist()
     np.testing.assert_allclose([float(row[4]) for row in rows], stored, atol=1e-5)
-    assert [row[5] == "1" for row in rows] == (stored >= 0.3).tolist() != (stored >= 0.5).tolist()
+    assert [row[5] == "1" for row in rows] == (stored >= 0.01).tolist() != (stored >= 0.5).tolist()
 
 
 def test_plain_transformers_gives_the_same_scores(run):
@@ -183,7 +183,7 @@ def test_a_copy_of_the_model_alone_gives_the_runs_scores_and_flags(run, raw, tmp
     np.testing.assert_allclose(
         alone(raw.query("split == 'test'")["text"]), run.scores.query("split == 'test'")["score"], atol=1e-5
     )
-    assert alone.threshold == 0.3
+    assert alone.threshold == 0.01
     with pytest.raises(InputError, match="needs labelled texts"):
         Classifier(tmp_path / "alone", threshold="recall=0.7")
     assert Classifier(tmp_path / "alone", threshold="recall=0.7", data=raw).threshold == pytest.approx(

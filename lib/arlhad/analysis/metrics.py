@@ -68,7 +68,7 @@ class Draws:
         """[draws, recalls]: the highest that flags at least that share of the hateful texts. NaN if there are none."""
         scores, above = self.kinds[0]
         needed = np.ceil(np.round(above[:, -1:] * np.asarray(recalls), 9))
-        return np.append(np.nan, scores)[np.array(list(map(np.searchsorted, above, needed, strict=True)))]
+        return np.append(np.float64("nan"), scores)[np.array(list(map(np.searchsorted, above, needed, strict=True)))]
 
     def at(self, thresholds: ArrayLike) -> dict[str, np.ndarray]:
         """Each metric in each draw, as its mean over `thresholds` [draws or 1, any]."""

@@ -11,6 +11,7 @@ import dataclasses
 import functools
 import hashlib
 import importlib.util
+import inspect
 import io
 import json
 import os
@@ -166,7 +167,7 @@ class Reach:
             wrapped = getattr(function, "__wrapped__", None)  # a decorator's workings differ between releases
             if function.__module__ and function.__module__.startswith("arlhad") and wrapped:
                 return self._walk(wrapped)
-            made = "<locals>" in code.co_qualname and (not wrapped or _is_users_function(wrapped))
+            made = code.co_flags & inspect.CO_NESTED and (not wrapped or _is_users_function(wrapped))
             return [self._outside(scope.get("__name__", ""), function.__name__), self._walk(closed if made else None)]
         source.refuse_if_edited(scope)
         self.codes.add(code)
