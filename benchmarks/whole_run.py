@@ -84,7 +84,7 @@ def main(*given: str) -> None:
     epochs = 10 if device() == "cuda" else 1
     for name, dataset in cases(given or ("stormfront",), "bert" if device() == "cuda" else "minilm"):
         corpus = load_corpus(dataset)
-        contenders = {"ours": partial(ours, "ce", name, corpus, epochs)}
+        contenders = {"ours": partial(ours, "ce", name, corpus, epochs, cuda_graphs=True)}
         for mode in (None, "default", "reduce-overhead") if device() == "cuda" else (None,):
             contenders[f"Trainer, tuned, compiled in mode {mode}" if mode else "Trainer, tuned"] = partial(
                 stock, name, corpus, epochs, mode
