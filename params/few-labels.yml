@@ -2,5 +2,5 @@
 jobs: 3
 stages:
   - notebook: 12_few_labels
-    parameters: {sizes: [250, 500, 1000, 2500, all]}
+    parameters: {sizes: [250, 500, 1000, 2500, all], model: FacebookAI/roberta-base}
     grid: {seeds: [0, 1, 2]}
