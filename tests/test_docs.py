@@ -85,7 +85,18 @@ def kinds_of_word(study):
 
 
 def runs_in(name):
-    return sorted(find_runs(ROOT / "outputs/reference" / name)[0], key=lambda run: run.record["made"])
+    return sorted(find_runs(ROOT / "outputs/reference" / name)[0], key=lambda run: run.record.get("made", ""))
+
+
+def detectors():
+    """Ours, and then the rivals."""
+    return sorted(runs_in("general"), key=lambda run: run.parameters["model"] == "imported")
+
+
+def few_labels():
+    """With the main study's RW on all the labels."""
+    same = {"dataset": "stormfront", "method": "rw", "model": Settings().model, "folds": None}
+    return runs_in("few-labels") + [r for r in runs_in("arlhad") if all(r.parameters.get(k) == same[k] for k in same)]
 
 
 def rounded(table):
@@ -94,7 +105,7 @@ def rounded(table):
 
 @functools.cache
 def generated():
-    general, *rivals = runs_in("general")
+    general, *rivals = detectors()
     hatebert, folds, minilm = stored("hatebert-small"), studies()[FOLDS], studies()[MINILM]
     by_seed = [name for name in studies() if name != FOLDS]
     offenseval = Results(stored("arlhad").rows.query("dataset == 'offenseval'"), [])
@@ -107,7 +118,7 @@ def generated():
             travel.by_source(general.part(general.parameters["dataset"], "test"), general.parameters["threshold"])
         ),
         "general-leads": rounded(travel.leads(runs_in("general-leads"))),
-        "few-labels": travel.curve_table(runs_in("few-labels")),
+        "few-labels": travel.curve_table(few_labels()),
         "every-method": stacked(against_rw),
         "readings": readings(),
         "verdicts": claims.verdicts(studies().values(), bootstraps()).set_axis(list(studies()), axis=1),
@@ -162,6 +173,7 @@ def test_every_parameter_is_documented():
 
 if __name__ == "__main__":
     answer.forest(studies().values(), bootstraps(), "rw", MAIN).savefig(ROOT / "docs/answer.png", dpi=100)
-    travel.picture(runs_in("general")).savefig(ROOT / "docs/general.png", dpi=100)
+    travel.picture(detectors()).savefig(ROOT / "docs/general.png", dpi=100)
+    travel.curve(few_labels()).savefig(ROOT / "docs/few-labels.png", dpi=100)
     for page in PAGES:
         page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
