@@ -32,7 +32,7 @@ class Classifier:
     `model` is a run, a run folder, a model folder, a name on the Hub, or a function from a list of texts to scores.
     `label` names the one of a head's labels that counts. `threshold` is a number, or a target such as "precision=0.9",
     which is met on `data` (a labelled corpus: its validation split, if it has one) or else on the run's own.
-    `precision` is fp32, or bf16 or int8, which are faster and move the scores a little.
+    `precision` is fp32, or bf16 or int8, which are faster and can change some flags.
     """
 
     def __init__(
