@@ -88,7 +88,7 @@ def predict(
     label: Annotated[str | None, Option(help="The one of the model's labels that counts as hateful.")] = None,
     threshold: Annotated[str | None, Option(help="A number, or precision=0.9, recall=0.7 or fpr=0.01.")] = None,
     data: Annotated[str | None, Option(help="A labelled corpus to meet that target on. Default: the run's.")] = None,
-    precision: Annotated[str, Option(help="Or bf16 or int8: faster, and the scores move a little.")] = "fp32",
+    precision: Annotated[str, Option(help="Or bf16 or int8: faster, but some flags change.")] = "fp32",
 ) -> None:
     """Scores each row of a file, with the model's own cleaning and threshold."""
     from arlhad.config import Parameters
