@@ -78,6 +78,26 @@ def test_each_replay_draws_new_dropout(tiny):
     assert seen[0] == seen[2] != seen[1]
 
 
+@pytest.mark.parametrize("change", ["hook", "freeze", "copy"])
+def test_an_encoder_that_a_method_has_changed_runs_as_it_was_changed(change, tiny):
+    hardware, tokens, calls = Hardware.choose("cuda"), random_tokens([30, 20]), []
+    encoder = Encoder(transformers.AutoModelForSequenceClassification.from_pretrained(tiny)).cuda().train()
+    encoder.graphs = graphs.Graphs(encoder, hardware)
+    with hardware.autocast():
+        encoder(tokens)
+    encoder.graphs.in_use = False
+    if change == "hook":
+        encoder.head.register_forward_hook(lambda *_: calls.append(1))
+    elif change == "freeze":
+        encoder.head.requires_grad_(False)
+    else:
+        encoder = copy.deepcopy(encoder)
+    with hardware.autocast():
+        logits = encoder(tokens)[0]
+    logits.sum().backward()
+    assert len(calls) == (change == "hook") and (encoder.head.weight.grad is None) == (change == "freeze")
+
+
 def test_a_wrong_graph_is_not_used(corpus, quick, monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda _: None)
     run = train("rw", corpus, **quick | {"precision": "bf16", "cuda_graphs": True})

@@ -7,6 +7,9 @@ torch's `make_graphed_callables` would keep a copy of all gradients for each sha
 """
 
 import copy
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -48,8 +51,17 @@ def can_replay(encoder: Any, hardware: Hardware) -> bool:
     return encoder.fast and has_flash(head)
 
 
+def makeup(encoder: nn.Module) -> list[tuple]:
+    """What a method may change in its encoder, and a replay would not follow: modules, hooks, and what trains."""
+    return [
+        (id(m), *m._forward_pre_hooks, *m._forward_hooks, *m._backward_hooks)
+        + tuple((id(weight), weight.requires_grad) for weight in m._parameters.values() if weight is not None)
+        for m in encoder.modules()
+    ]
+
+
 class Graphs:
-    """The graphs of one encoder, which share their memory."""
+    """The graphs of one encoder, which share their memory. A copy of the encoder has none."""
 
     def __init__(self, encoder: nn.Module, hardware: Hardware) -> None:
         self.captured: dict[tuple[int, ...], Captured] = {}
@@ -65,6 +77,24 @@ class Graphs:
             if name.rpartition(".")[0] in linear
         }
         self.in_use = False  # from a replay to the end of its step, when the trainer clears it
+        self.makeup = makeup(encoder)
+
+    def __reduce__(self) -> tuple:
+        return type(None), ()
+
+    def serves(self, encoder: nn.Module) -> bool:
+        """A second replay in one step would overwrite the first one's states."""
+        return encoder.training and torch.is_grad_enabled() and not self.in_use and makeup(encoder) == self.makeup
+
+    @contextmanager
+    def recording(self, graph: Any) -> Iterator[None]:
+        """The collector waits, since it would end a capture by freeing the graphs of an earlier run."""
+        gc.disable()
+        try:
+            with torch.cuda.graph(graph, self.pool, self.stream):
+                yield
+        finally:
+            gc.enable()
 
     def run(self, encoder: Any, tokens: Tokens, states: Tensor | None) -> tuple[Tensor, ...]:
         layout = Layout(filled(tokens), encoder.model.device, seed=0)
@@ -72,13 +102,12 @@ class Graphs:
         given = [] if states is None else [F.pad(states, (0, 0, 0, layout.size - len(states)))]
         inputs = (layout.ids, layout.positions, layout.edges, *given)
         step: Any = OfTensors(encoder, layout)
-        if not self.in_use and torch.is_grad_enabled():  # a second replay would overwrite the first one's states
-            shape, self.in_use = (layout.size, len(layout.batch), layout.longest), True
-            if shape in self.captured or self._capture(shape, step, inputs):
-                step = self.captured[shape]
-            else:
-                encoder.graphs = None
-                tell("A CUDA graph differs from the step that it stands for, so this training goes on without them.")
+        shape, self.in_use = (layout.size, len(layout.batch), layout.longest), True
+        if shape in self.captured or self._capture(shape, step, inputs):
+            step = self.captured[shape]
+        else:
+            encoder.graphs = None
+            tell("A CUDA graph differs from the step that it stands for, so this training goes on without them.")
         return tuple(output[: len(tokens)] for output in step(*inputs))
 
     def _capture(self, shape: tuple[int, ...], step: OfTensors, inputs: tuple[Tensor, ...]) -> bool:
@@ -102,15 +131,15 @@ class Captured:
     """One shape's forward and backward, with the tensors that they read and write."""
 
     def __init__(self, graphs: Graphs, step: OfTensors, inputs: tuple[Tensor, ...]) -> None:
-        weights, halves, where = graphs.weights, graphs.halves, (graphs.pool, graphs.stream)
+        weights, halves = graphs.weights, graphs.halves
         self.weights, self.inputs = list(weights.values()), [tensor.clone() for tensor in inputs]
         self.forward, self.backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
         leaves = {name: weight.detach().requires_grad_() for name, weight in (weights | halves).items()}
-        with torch.cuda.graph(self.forward, *where):
+        with graphs.recording(self.forward):
             torch._foreach_copy_(list(halves.values()), [weights[name].detach() for name in halves])
             outputs = torch.func.functional_call(step, leaves, tuple(self.inputs))
         self.outputs, self.incoming = [o.detach() for o in outputs], [torch.empty_like(o) for o in outputs]
-        with torch.cuda.graph(self.backward, *where):
+        with graphs.recording(self.backward), torch.autocast("cuda", enabled=False):
             found = torch.autograd.grad(outputs, list(leaves.values()), self.incoming, allow_unused=True)
             used = {name: gradient for name, gradient in zip(leaves, found, strict=True) if gradient is not None}
             for names in filter(None, (used.keys() & halves, used.keys() - halves)):  # one kernel takes one type

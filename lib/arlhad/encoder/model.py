@@ -95,7 +95,7 @@ class Encoder(nn.Module):
             if not self.fast:
                 return self._stock(tokens[part])
             states = self._frozen(tokens[part]) if self.training and self.frozen_layers else None
-            if self.graphs and self.training:
+            if self.graphs and self.graphs.serves(self):
                 return self.graphs.run(self, tokens, states)
             return self.unpadded(Layout(tokens, device, seed, part), states)
 
