@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+import tracemalloc
+from types import SimpleNamespace
 
 import torch
 from safetensors.torch import load_file
 
 from arlhad import train
 from arlhad.runs import find_runs
+from arlhad.training.checkpoint import Checkpoint
 
 # Each fork is killed by the n-th checkpoint that it writes: just before, or just after, that is renamed into place.
 KILLED = """
@@ -48,3 +51,13 @@ def test_five_kills_change_no_weight_and_leave_no_checkpoint(corpus, quick, tmp_
         ]
         methods.remove(resumed.parameters["method"])
     assert not methods and not list(tmp_path.rglob("*.pt")) and not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_checkpoint_makes_no_copy_of_the_best_weights(tmp_path):
+    weights = torch.randn(2**20)
+    log, again = SimpleNamespace(best={"w": weights}, same=weights), SimpleNamespace()
+    tracemalloc.start()
+    Checkpoint(tmp_path / "c.pt", 1, [], [log]).save_if_due(1)
+    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    assert peak < weights.nbytes / 2 and Checkpoint(tmp_path / "c.pt", 1, [], [again]).resume(2) == 1
+    assert again.best["w"].equal(weights) and again.same is again.best["w"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from arlhad.io.storage import atomic
 from arlhad.mailbox import tell
@@ -35,10 +35,15 @@ class Checkpoint:
         began = time.monotonic()
         if not self.path or (step % self.every if self.every else began < self.due):
             return
-        numbers, rest = {id(thing): number for number, thing in enumerate(self.shared)}, io.BytesIO()
+        shared, rest = self.shared, io.BytesIO()
+        numbers = {id(thing): number for number, thing in enumerate(shared)}
+        tensors: list[Tensor] = []  # torch writes these from where they lie, and pickle would make five copies
 
         class Pickler(pickle.Pickler):
             def persistent_id(self, thing: Any) -> int | None:
+                if type(thing) is Tensor and thing.is_cpu and id(thing) not in numbers:
+                    numbers[id(thing)] = len(shared) + len(tensors)
+                    tensors.append(thing)
                 return numbers.get(id(thing))
 
         try:  # a function has no state, and is the same in the next process
@@ -49,15 +54,15 @@ class Checkpoint:
             return tell(f"If this training is stopped it starts over: its method cannot be saved ({error}).")
         generators = [torch.get_rng_state(), *(torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else ())]
         with atomic(self.path) as draft, draft.open("wb") as file:
-            torch.save([step, [part.state_dict() for part in self.parts], generators, rest.getvalue()], file)
+            torch.save([step, [part.state_dict() for part in self.parts], generators, rest.getvalue(), *tensors], file)
         self.due = time.monotonic() + max(LEAST_SECONDS, 30 * (time.monotonic() - began))
 
     def resume(self, steps: int) -> int:
         """Puts everything back as it was saved, and returns the steps that are done."""
         if not self.path or not self.path.exists():
             return 0
-        step, states, generators, rest = torch.load(self.path, map_location="cpu", weights_only=False)
-        shared = self.shared
+        step, states, generators, rest, *tensors = torch.load(self.path, map_location="cpu", weights_only=False)
+        shared = self.shared + tensors
 
         class Unpickler(pickle.Unpickler):
             def persistent_load(self, number: int) -> Any:
