@@ -76,7 +76,7 @@ class Classifier:
         if label not in names:
             raise unknown("label", label, names)
         self.scorer = saved_scorer(folder, self.reading["max_length"], self.reading["window"], device, names[label])
-        lower(self.scorer.encoder.model, precision)
+        lower(self.scorer, precision)
         self.reading |= {"label": label, "precision": precision}
 
     def _labelled(self, data: Any) -> tuple[Any, Any]:
