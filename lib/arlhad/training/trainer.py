@@ -165,9 +165,10 @@ class Trainer:
         # Always at 0.5, so that the weights do not depend on the threshold that their scores are read at.
         f1 = float(Confusion.at(labels, scores, 0.5).macro_f1) if len(scores) else None
         if self.settings.select == "last" or not log.epoch or f1 > log.history[log.epoch - 1]["validation_f1"]:
-            trained = (item for item in self.learner.named_parameters() if item[1].requires_grad)
             log.epoch = epoch
-            log.weights = {name: weight.detach().to("cpu", copy=True) for name, weight in trained}
+            for name, weight in self.learner.named_parameters():
+                if weight.requires_grad:  # in place, since a new copy for each best epoch would scatter the heap
+                    log.weights.setdefault(name, torch.empty_like(weight, device="cpu")).copy_(weight.detach())
         self.average.swap()
         seconds, log.steps = round(time.perf_counter() - began, 2), []
         log.history.append({"epoch": epoch, "loss": loss, "validation_f1": f1, "seconds": seconds})
