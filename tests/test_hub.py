@@ -70,7 +70,8 @@ def test_every_small_file_comes_and_a_cut_download_is_completed(tiny, tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         given = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path / "home")}
         given |= {"HF_HUB_OFFLINE": "0", "NO_PROXY": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-        result = subprocess.run([sys.executable, "-c", SCRIPT], env=os.environ | given, capture_output=True, text=True)
+        given |= {k: v for k, v in os.environ.items() if not k.startswith("HF_") and k not in given}  # no user's cache
+        result = subprocess.run([sys.executable, "-c", SCRIPT], env=given, capture_output=True, text=True)
         server.shutdown()
     cut, whole, gated = (line for line in result.stdout.splitlines() if line.startswith("RESULT"))
     assert "did not give it" in cut and "accept its terms" in gated
